@@ -1,0 +1,46 @@
+cmake_minimum_required(VERSION 3.18)
+project(gesso VERSION 0.1.0 LANGUAGES C)
+
+option(GESSO_TESTS "Build the tests and the examples" OFF)
+option(GESSO_CORE_ONLY "Build only the compiler and the kernels, which need nothing but libc" OFF)
+option(GESSO_EMULATE_AVX512 "Run the AVX-512 kernels through SIMDe, to test them on any x86 processor" OFF)
+option(GESSO_DEMO_MODEL "Build the demo model into the library" ON)
+option(GESSO_WERROR "Treat warnings as errors" OFF)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_FLAGS_RELEASE "-O2")
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+add_compile_definitions(_GNU_SOURCE)
+# Rounding is part of the result: the compiler may not fuse a multiplication and an addition on its own.
+add_compile_options(-ffp-contract=off -Wall -Wextra $<$<C_COMPILER_ID:GNU>:-Wshadow=local> -Wvla -Wno-unused-parameter
+                    -Wno-missing-field-initializers $<$<BOOL:${GESSO_WERROR}>:-Werror>)
+find_package(Threads REQUIRED)
+
+function(add_rooms name)
+  list(TRANSFORM ARGN APPEND "/*.c")
+  list(TRANSFORM ARGN PREPEND "src/")
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGN})
+  add_library(${name} OBJECT ${sources})
+  target_include_directories(${name} PUBLIC include src)
+endfunction()
+
+add_rooms(core base ir passes backends/cpu runtime)
+set(core_objects $<TARGET_OBJECTS:core>)
+include(cmake/instruction_sets.cmake)
+
+if(NOT GESSO_CORE_ONLY)
+  include(cmake/library.cmake)
+  file(GLOB cli_sources CONFIGURE_DEPENDS apps/cli/*.c)
+  add_executable(gesso ${cli_sources})
+  target_link_libraries(gesso PRIVATE gesso_static PkgConfig::JANSSON)
+endif()
+
+if(GESSO_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

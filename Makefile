@@ -1,0 +1,61 @@
+BUILD ?= build
+JOBS ?= $(shell nproc 2>/dev/null || echo 2)
+VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/gesso/venv
+export GESSO_BUILD := $(abspath $(BUILD))
+export PYTHONDONTWRITEBYTECODE := 1
+MAKEFLAGS += --no-print-directory
+
+# $(call compile,FOLDER,OPTIONS)
+compile = cmake -S . -B $(1) --log-level=WARNING $(CMAKE_FLAGS) $(2) && cmake --build $(1) -j $(JOBS)
+unit_tests = ctest --test-dir $(1) --output-on-failure -j $(JOBS)
+
+.PHONY: all demo test test-isa lint format parity bench clean
+
+all:
+	@scripts/packages.sh check build
+	@$(call compile,$(BUILD))
+
+# The prompt reaches the script through the environment, as it was typed.
+override PROMPT := $(value PROMPT)
+override MODEL := $(value MODEL)
+export PROMPT MODEL
+demo:
+	@scripts/packages.sh install build
+	@$(call compile,$(BUILD))
+	@scripts/demo.sh $(BUILD)
+
+test:
+	@scripts/packages.sh install build test
+	@$(call compile,$(BUILD),-DGESSO_TESTS=ON)
+	$(call unit_tests,$(BUILD))
+	$$(scripts/packages.sh python) -m pytest tests/cli
+
+# The instruction sets that this machine may lack: AVX-512 through SIMDe, and NEON and plain x86-64 under QEMU.
+test-isa:
+	@scripts/packages.sh install build test isa
+	@$(call compile,$(BUILD))
+	@$(call compile,$(BUILD)/avx512,-DGESSO_TESTS=ON -DGESSO_CORE_ONLY=ON -DGESSO_EMULATE_AVX512=ON)
+	$(BUILD)/avx512/tests/kernels avx512
+	@$(call compile,$(BUILD)/neon,-DGESSO_TESTS=ON -DGESSO_CORE_ONLY=ON -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake)
+	qemu-aarch64 $(BUILD)/neon/tests/kernels neon
+	$$(scripts/packages.sh python) -m pytest tests/emulated
+
+lint:
+	@scripts/packages.sh install build test lint
+	@scripts/venv.sh $(VENV)-lint tools/requirements-lint.txt
+	@scripts/lint.sh $(BUILD)/lint $(VENV)-lint
+
+format:
+	git ls-files -co --exclude-standard '*.c' '*.h' | xargs clang-format -i
+	$(VENV)-lint/bin/ruff format
+
+parity: all
+	@scripts/venv.sh $(VENV) tools/requirements.txt
+	$(VENV)/bin/python -m tools.parity $(ONLY)
+
+bench: all
+	@scripts/venv.sh $(VENV) tools/requirements.txt
+	$(VENV)/bin/python -m tools.bench $(ONLY)
+
+clean:
+	rm -rf $(BUILD)

@@ -1,0 +1,109 @@
+// The gesso program. It reaches the library through gesso.h alone.
+#pragma once
+
+#include <gesso.h>
+#include <jansson.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
+
+enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };
+enum { MAX_TENSORS = 32, PATH_BYTES = 4096 };
+
+// ---- options.c ----
+
+enum {
+    GENERATE = 1,
+    COMPILE = 2,
+    RUN = 4,
+    BENCH = 8,
+    INSPECT = 16,
+    REFIT = 32,
+    DEVICES = 64,
+    WITH_NETWORK = COMPILE | RUN | BENCH | REFIT,
+    WITH_MODEL = GENERATE | WITH_NETWORK,
+    WITH_PASSES = GENERATE | COMPILE | RUN | BENCH | INSPECT,
+    EVERY_COMMAND = 127,
+};
+
+typedef struct {
+    const char **items;
+    int count;
+} string_list;
+
+typedef bool FLAG_value;
+typedef const char *STRING_value;
+typedef int COUNT_value; // positive, or 0 if it was not given
+typedef int64_t INTEGER_value;
+typedef double NUMBER_value;
+typedef string_list LIST_value;
+
+typedef struct {
+#define GROUP(title)
+#define OPTION(field, name, letter, kind, argument, commands, help) kind##_value field;
+#include "options.def"
+#undef OPTION
+#undef GROUP
+} settings;
+
+typedef struct {
+    const char *name;
+    unsigned id;
+    const char *arguments, *summary;
+    void (*run)(const settings *s);
+} command;
+
+// argv[0] is the command's name.
+settings parse_options(const command *c, int argc, char **argv);
+void print_help(const command *c);
+
+// ---- console.c ----
+
+// Ctrl-C asks the library to stop; a second one ends the program at once.
+void console_begin(const settings *s);
+_Noreturn void quit(int status, const char *format, ...) PRINTF_LIKE(2);
+// Quits with the error's message unless the status is GESSO_OK.
+void check(gesso_status status, const gesso_error *error);
+void *must(void *allocation);
+void note(const char *format, ...) PRINTF_LIKE(1);
+// Prints the result if --json was given, and frees it.
+void print_json(const settings *s, json_t *result);
+// A JSON string of any bytes, which is reduced to ASCII if they are not UTF-8.
+json_t *json_text(const char *text);
+json_t *json_shape(int rank, const int64_t *shape);
+double seconds_now(void);
+double peak_memory(void);
+
+typedef struct {
+    char chars[192];
+} label;
+
+label label_shape(int rank, const int64_t *shape);
+label label_bytes(double size);
+
+void show_log(void *user, gesso_log_level level, const char *message);
+void show_progress(void *user, const gesso_progress *progress);
+void show_pass(void *user, const gesso_pass *pass);
+bool was_interrupted(void *user);
+
+// ---- opening.c ----
+
+gesso_open_options open_options(const settings *s);
+gesso_model *open_model(const settings *s, const gesso_open_options *options);
+gesso_context *create_context(gesso_model *model, const char *part);
+// The part's inputs at their typical shapes, or as `shapes` says. They have no data. Returns how many.
+size_t describe_inputs(const gesso_part *part, const char *shapes, gesso_tensor inputs[MAX_TENSORS]);
+// Gives each output of the last binding a buffer. Returns how many.
+size_t allocate_outputs(const gesso_context *context, gesso_tensor outputs[MAX_TENSORS]);
+void release_tensors(gesso_tensor *tensors, size_t count);
+
+// ---- the commands ----
+
+gesso_generate_options generate_options(const settings *s);
+void run_generate(const settings *s);
+void run_compile(const settings *s);
+void run_network(const settings *s);
+void run_bench(const settings *s);
+void run_inspect(const settings *s);
+void run_refit(const settings *s);
+void run_devices(const settings *s);

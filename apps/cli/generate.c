@@ -1,0 +1,108 @@
+#include "cli.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+enum { MAX_PICTURES = 10000 };
+
+typedef struct {
+    char chars[PATH_BYTES];
+} file_name;
+
+static void check_length(int length) {
+    if (length >= PATH_BYTES) quit(EXIT_USAGE, "the output's path is too long");
+}
+
+// A name with %d or %03d takes the number there. Otherwise one of several pictures takes it before the extension.
+static file_name numbered(const char *pattern, int number, bool several) {
+    file_name name;
+    for (const char *mark = pattern; (mark = strchr(mark, '%')); mark++) {
+        const size_t digits = strspn(mark + 1, "0123456789");
+        if (digits > 2 || mark[1 + digits] != 'd' || (digits && mark[1] != '0')) continue;
+        check_length(snprintf(name.chars, PATH_BYTES, "%.*s%0*d%s", (int)(mark - pattern), pattern,
+                              (int)strtol(mark + 1, NULL, 10), number, mark + digits + 2));
+        return name;
+    }
+    const char *dot = strrchr(pattern, '.');
+    if (!dot || strchr(dot, '/')) dot = pattern + strlen(pattern);
+    check_length(several ? snprintf(name.chars, PATH_BYTES, "%.*s-%d%s", (int)(dot - pattern), pattern, number, dot)
+                         : snprintf(name.chars, PATH_BYTES, "%s", pattern));
+    return name;
+}
+
+// *next is where the search for a free name goes on.
+static file_name picture_name(const settings *s, int index, int *next) {
+    const char *output = s->output ? s->output : "";
+    const bool slashed = !*output || output[strlen(output) - 1] == '/';
+    struct stat found;
+    if (!slashed && (stat(output, &found) != 0 || !S_ISDIR(found.st_mode))) return numbered(output, index + 1, s->count > 1);
+    for (file_name name;; ++*next) {
+        check_length(snprintf(name.chars, PATH_BYTES, "%s%s%s-%05d.png", output, slashed ? "" : "/", s->prefix ? s->prefix : "gesso", *next));
+        if (lstat(name.chars, &found) != 0) return name;
+    }
+}
+
+gesso_generate_options generate_options(const settings *s) {
+    gesso_generate_options o;
+    gesso_generate_options_init(&o);
+    o.prompt = s->prompt;
+    o.negative_prompt = s->negative_prompt;
+    o.sampler = s->sampler;
+    o.schedule = s->schedule;
+    o.width = s->width;
+    o.height = s->height;
+    o.vae_tiling = s->vae_tiling;
+    o.seed = s->seed;
+    if (s->steps) o.steps = s->steps;
+    if (!isnan(s->cfg_scale)) o.cfg_scale = (float)s->cfg_scale;
+    if (s->rng && strcmp(s->rng, "cuda") != 0 && strcmp(s->rng, "cpu") != 0) quit(EXIT_USAGE, "--rng takes cuda or cpu, not '%s'", s->rng);
+    if (s->rng && strcmp(s->rng, "cpu") == 0) o.rng = GESSO_RNG_CPU;
+    gesso_error error;
+    check(gesso_generate_check(&o, &error), &error);
+    return o;
+}
+
+static void check_outputs(const settings *s, int count) {
+    gesso_error error;
+    int next = 1;
+    if (!s->prompt) quit(EXIT_USAGE, "say what to paint, with -p \"a prompt\"");
+    if (count > MAX_PICTURES) quit(EXIT_USAGE, "--count is over the limit of %d", MAX_PICTURES);
+    if (s->seed > INT64_MAX - count) quit(EXIT_USAGE, "--seed is too large");
+    if (s->prefix && strchr(s->prefix, '/')) quit(EXIT_USAGE, "--prefix is part of a name; give the folder with -o");
+    check(gesso_image_check_path(picture_name(s, 0, &next).chars, &error), &error);
+    if (s->save_latents) check(gesso_check_writable(numbered(s->save_latents, 1, count > 1).chars, &error), &error);
+}
+
+void run_generate(const settings *s) {
+    const int count = s->count ? s->count : 1;
+    gesso_generate_options options = generate_options(s);
+    const gesso_open_options opening = open_options(s);
+    check_outputs(s, count);
+    gesso_model *model = open_model(s, &opening);
+    json_t *pictures = json_array();
+
+    for (int index = 0, next = 1; index < count; index++) {
+        gesso_image *image;
+        gesso_error error;
+        const double start = seconds_now();
+        check(gesso_generate(model, &options, &image, &error), &error);
+        const file_name name = picture_name(s, index, &next);
+        check(gesso_image_save(image, name.chars, &error), &error);
+        if (s->save_latents)
+            check(gesso_tensor_save(&image->latents, numbered(s->save_latents, index + 1, count > 1).chars, &error), &error);
+        const double seconds = seconds_now() - start;
+        note("%dx%d, seed %" PRId64 ", %.1f s", image->width, image->height, image->seed, seconds);
+        if (!s->json) puts(name.chars), fflush(stdout);
+        json_array_append_new(pictures, json_pack("{s:o, s:I, s:i, s:i, s:f, s:s}", "path", json_text(name.chars), "seed",
+                                                  (json_int_t)image->seed, "width", image->width, "height", image->height,
+                                                  "seconds", seconds, "parameters", image->parameters));
+        options.seed = image->seed + 1;
+        gesso_image_free(image);
+    }
+    gesso_close(model);
+    print_json(s, json_pack("{s:o, s:f}", "pictures", pictures, "peak_memory", peak_memory()));
+}

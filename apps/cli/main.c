@@ -1,0 +1,50 @@
+#include "cli.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static const command COMMANDS[] = {
+    {"generate", GENERATE, "-p PROMPT [-m MODEL] [-o FILE.png]", "Paint a picture from a prompt", run_generate},
+    {"compile", COMPILE, "-m MODEL -o FILE.gesso", "Write an engine, of a whole model or of one part", run_compile},
+    {"run", RUN, "-m MODEL [--part PART] --input NAME=FILE.npy... -o DIR", "Run one network on NumPy files", run_network},
+    {"bench", BENCH, "-m MODEL [--part PART] [--profile]", "Measure a picture's stages, or one network", run_bench},
+    {"inspect", INSPECT, "MODEL", "Say what a model or an engine holds", run_inspect},
+    {"refit", REFIT, "-m ENGINE --weights FILE -o FILE.gesso", "Replace some of an engine's weights", run_refit},
+    {"devices", DEVICES, "", "List the devices and instruction sets", run_devices},
+};
+
+static void print_overview(FILE *to) {
+    fprintf(to, "gesso: a Stable Diffusion compiler and runtime\n\nUsage: gesso COMMAND [FLAGS]\n\n");
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++) fprintf(to, "  %-9s %s\n", COMMANDS[i].name, COMMANDS[i].summary);
+    fprintf(to, "\n'gesso COMMAND --help' lists its flags. For a first picture:\n\n"
+                "  gesso generate -m demo -p \"a red house on a green hill at sunset\"\n");
+}
+
+static void dispatch(int argc, char **argv) {
+    const command *c = COMMANDS;
+    while (strcmp(c->name, argv[0]) != 0)
+        if (++c == COMMANDS + COUNT_OF(COMMANDS)) quit(EXIT_USAGE, "there is no command '%s'; see 'gesso --help'", argv[0]);
+    static settings s; // its lists last to the end
+    s = parse_options(c, argc, argv);
+    console_begin(&s);
+    if (s.help)
+        print_help(c);
+    else
+        c->run(&s);
+}
+
+int main(int argc, char **argv) {
+    if (argc < 2) {
+        print_overview(stderr);
+        return EXIT_USAGE;
+    }
+    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0)
+        print_overview(stdout);
+    else if (strcmp(argv[1], "--version") == 0)
+        printf("gesso %s\n", gesso_version());
+    else
+        dispatch(argc - 1, argv + 1);
+    if (fflush(stdout) != 0) quit(EXIT_FAILED, "cannot write to standard output");
+    return EXIT_SUCCESS;
+}

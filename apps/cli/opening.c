@@ -1,0 +1,114 @@
+// From flags to an open model, and the tensors that its networks take and give.
+#include "cli.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+static gesso_precision parse_precision(const char *name) {
+    if (!name) return GESSO_PRECISION_DEFAULT;
+    if (strcmp(name, "fp16") == 0) return GESSO_PRECISION_FP16;
+    if (strcmp(name, "fp32") != 0) quit(EXIT_USAGE, "--precision takes fp16 or fp32, not '%s'", name);
+    return GESSO_PRECISION_FP32;
+}
+
+static void parse_image_size(const char *text, gesso_open_options *o) {
+    char *end;
+    const long width = strtol(text, &end, 10), height = *end == 'x' ? strtol(end + 1, &end, 10) : width;
+    if (*end || width < 1 || height < 1 || width > INT32_MAX || height > INT32_MAX)
+        quit(EXIT_USAGE, "--image-size takes a side such as 512, or a size such as 768x512, not '%s'", text);
+    o->image_width = (int)width;
+    o->image_height = (int)height;
+}
+
+static const char *join_passes(const string_list *names) {
+    static char joined[1024];
+    for (size_t i = 0, used = 0; i < (size_t)names->count; i++) {
+        used += snprintf(joined + used, sizeof joined - used, "%s,", names->items[i]);
+        if (used >= sizeof joined) quit(EXIT_USAGE, "--disable-pass names more passes than there are");
+    }
+    return joined;
+}
+
+gesso_open_options open_options(const settings *s) {
+    gesso_open_options o;
+    gesso_open_options_init(&o);
+    o.part = s->part;
+    o.vae = s->vae;
+    o.device = s->device;
+    o.isa = s->isa;
+    o.precision = parse_precision(s->precision);
+    o.threads = s->threads;
+    o.clip_skip = s->clip_skip;
+    o.allow_network = true;
+    o.keep_parts = s->keep_parts;
+    o.min_shapes = s->min_shapes;
+    o.opt_shapes = s->opt_shapes;
+    o.max_shapes = s->max_shapes;
+    o.max_batch_size = s->max_batch_size;
+    if (s->image_size) parse_image_size(s->image_size, &o);
+    o.cache_dir = s->cache_dir;
+    o.disabled_passes = join_passes(&s->disabled_passes);
+    o.dump_ir_dir = s->dump_ir;
+    o.on_log = show_log;
+    o.on_progress = show_progress;
+    o.should_cancel = was_interrupted;
+    o.on_pass = s->pass_stats ? show_pass : NULL;
+    return o;
+}
+
+gesso_model *open_model(const settings *s, const gesso_open_options *options) {
+    gesso_model *model;
+    gesso_error error;
+    check(gesso_open(s->model ? s->model : GESSO_DEFAULT_MODEL, options, &model, &error), &error);
+    const gesso_model_info *info = gesso_model_describe(model);
+    if (s->verbose) note("%s: %s, %s, on %d threads with %s", info->name, info->kind, info->precision, info->threads, info->isa);
+    return model;
+}
+
+gesso_context *create_context(gesso_model *model, const char *part) {
+    gesso_context *context;
+    gesso_error error;
+    check(gesso_context_create(model, part, &context, &error), &error);
+    return context;
+}
+
+// Applies one "name:AxB", and returns where it ends.
+static const char *apply_shape(const char *item, gesso_tensor *inputs, size_t count, gesso_tensor **named) {
+    const int length = (int)strcspn(item, ":,");
+    gesso_tensor *t = inputs;
+    while (strncmp(t->name, item, length) != 0 || t->name[length])
+        if (++t == inputs + count) quit(EXIT_USAGE, "--shapes: the network has no input '%.*s'", length, item);
+    char *end = (char *)item + length;
+    for (t->rank = 0; *end == (t->rank ? 'x' : ':') && t->rank < GESSO_MAX_RANK;) t->shape[t->rank++] = strtoll(end + 1, &end, 10);
+    if (!t->rank || (*end && *end != ',')) quit(EXIT_USAGE, "--shapes takes a list such as sample:2x4x64x64,timestep:1");
+    *named = t;
+    return end + strspn(end, ", ");
+}
+
+size_t describe_inputs(const gesso_part *part, const char *shapes, gesso_tensor inputs[MAX_TENSORS]) {
+    size_t count = 0;
+    for (const gesso_port *port; (port = gesso_part_input(part, count)); count++) {
+        inputs[count] = (gesso_tensor){port->name, port->dtype, port->rank};
+        memcpy(inputs[count].shape, port->typical, sizeof port->typical);
+    }
+    bool given[MAX_TENSORS] = {0};
+    for (gesso_tensor *named; count && shapes && *shapes; given[named - inputs] = true) shapes = apply_shape(shapes, inputs, count, &named);
+    // An input that was left out follows the first one's batch.
+    for (size_t i = 1; i < count; i++)
+        if (!given[i]) inputs[i].shape[0] = inputs[0].shape[0];
+    return count;
+}
+
+size_t allocate_outputs(const gesso_context *context, gesso_tensor outputs[MAX_TENSORS]) {
+    size_t count = 0;
+    for (const gesso_tensor *output; count < MAX_TENSORS && (output = gesso_context_output(context, count)); count++) {
+        outputs[count] = *output;
+        outputs[count].data = must(malloc(gesso_tensor_bytes(output)));
+    }
+    return count;
+}
+
+void release_tensors(gesso_tensor *tensors, size_t count) {
+    for (size_t i = 0; i < count; i++) free(tensors[i].data);
+}

@@ -1,0 +1,330 @@
+// gesso: a Stable Diffusion compiler and runtime.
+//
+// A picture takes three calls: gesso_open, gesso_generate, gesso_image_save. Below them, a gesso_context runs one
+// network on the caller's own buffers.
+//
+// - A call that can fail returns a status, and describes the failure in `error` unless that is NULL.
+// - Fill an options struct with its _init macro, then change what you need. NULL options mean the defaults.
+// - Structs that the library hands out may gain fields at their end. Strings are UTF-8.
+// - The library never prints, exits or keeps global state, and uses the network only when allowed.
+#ifndef GESSO_H
+#define GESSO_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#if defined(__GNUC__)
+#define GESSO_API __attribute__((visibility("default")))
+#else
+#define GESSO_API
+#endif
+
+#define GESSO_VERSION "0.1.0"
+#define GESSO_DEFAULT_MODEL "stable-diffusion-v1-5/stable-diffusion-v1-5"
+#define GESSO_MAX_RANK 8
+
+// The version of the library that is linked, which may be later than GESSO_VERSION.
+GESSO_API const char *gesso_version(void);
+
+// ---- Errors ----
+
+typedef enum gesso_status {
+    GESSO_OK,
+    GESSO_INVALID_ARGUMENT,
+    GESSO_NOT_FOUND,
+    GESSO_BAD_FILE,
+    GESSO_UNSUPPORTED,
+    GESSO_OUT_OF_MEMORY,
+    GESSO_IO_ERROR,
+    GESSO_HUB_ERROR, // the model hub refused, or could not be reached
+    GESSO_NOT_FINITE,
+    GESSO_CANCELLED,
+} gesso_status;
+
+typedef struct gesso_error {
+    gesso_status status;
+    char message[1020];
+} gesso_error;
+
+// ---- Tensors ----
+
+typedef enum gesso_dtype {
+    GESSO_F32 = 1,
+    GESSO_F16,
+    GESSO_I8,
+    GESSO_I32,
+    GESSO_I64,
+    GESSO_BOOL,
+    GESSO_F64,
+} gesso_dtype;
+
+// Dense, in PyTorch's order of dimensions.
+typedef struct gesso_tensor {
+    const char *name;
+    gesso_dtype dtype;
+    int rank;
+    int64_t shape[GESSO_MAX_RANK];
+    void *data;
+    int device; // 0: host memory
+} gesso_tensor;
+
+// The size of the tensor's data; 0 for a shape that is not valid.
+GESSO_API size_t gesso_tensor_bytes(const gesso_tensor *tensor);
+
+// NumPy's .npy files. Release a loaded tensor with gesso_tensor_release.
+GESSO_API gesso_status gesso_tensor_load(const char *path, gesso_tensor *tensor, gesso_error *error);
+GESSO_API gesso_status gesso_tensor_save(const gesso_tensor *tensor, const char *path, gesso_error *error);
+GESSO_API void gesso_tensor_release(gesso_tensor *tensor);
+
+// ---- Watching the work ----
+
+typedef enum gesso_log_level { GESSO_LOG_WARNING, GESSO_LOG_NOTE, GESSO_LOG_DEBUG } gesso_log_level;
+
+typedef enum gesso_stage {
+    GESSO_STAGE_DOWNLOAD, // counts bytes
+    GESSO_STAGE_LOAD,     // counts bytes
+    GESSO_STAGE_ENCODE_TEXT,
+    GESSO_STAGE_SAMPLE, // counts steps
+    GESSO_STAGE_DECODE, // counts tiles
+    GESSO_STAGE_WRITE,  // counts bytes
+} gesso_stage;
+
+typedef struct gesso_progress {
+    gesso_stage stage;
+    const char *subject; // a file or a part
+    int64_t done, total;
+} gesso_progress;
+
+typedef struct gesso_layer {
+    const char *part, *name, *op, *kernel;
+    const char *precision; // of its weights
+    int rank;
+    int64_t shape[GESSO_MAX_RANK]; // of its result; pictures are channels-last here
+    size_t offset, bytes;          // its result's place in the memory plan
+    bool hoisted;                  // runs once per picture, not once per step
+    double flops;                  // by the textbook formula
+    double executed_flops;         // what the kernel's algorithm needs of that
+    // The rest is zero unless the layer ran.
+    double seconds, serial_seconds;
+    int64_t pieces; // handed out to threads
+    double error;   // relative to the scalar reference, where compare_layers is set
+} gesso_layer;
+
+typedef struct gesso_pass {
+    const char *part, *name;
+    int rewrites, nodes_before, nodes_after;
+    double seconds;
+} gesso_pass;
+
+// Each is optional, and is called on the thread that does the work. Arguments last only for the call.
+typedef void (*gesso_log_callback)(void *user, gesso_log_level level, const char *message);
+typedef void (*gesso_progress_callback)(void *user, const gesso_progress *progress);
+typedef bool (*gesso_cancel_callback)(void *user); // asked between layers; true stops the work
+typedef void (*gesso_layer_callback)(void *user, const gesso_layer *layer);
+typedef void (*gesso_pass_callback)(void *user, const gesso_pass *pass);
+
+// ---- Models ----
+
+typedef struct gesso_model gesso_model;
+
+typedef enum gesso_precision {
+    GESSO_PRECISION_DEFAULT, // an engine's own; fp16 for anything else
+    GESSO_PRECISION_FP32,    // rounds nothing
+    GESSO_PRECISION_FP16,    // on the CPU: weights in 16 bits, arithmetic in 32
+} gesso_precision;
+
+typedef struct gesso_open_options {
+    size_t size;
+    const char *part;   // open this part alone
+    const char *vae;    // take the VAE from this model instead
+    const char *device; // "auto" or "cpu"
+    const char *isa;    // an instruction set from gesso_device; NULL: the best
+    gesso_precision precision;
+    int threads;        // 0: the usable physical cores
+    int clip_skip;      // 1 is the text encoder's last layer; 0: the model's own
+    bool allow_network; // may download from the model hub
+    bool keep_parts;    // gesso_generate keeps every part in memory between pictures
+
+    // A shape profile: lists such as "sample:2x4x64x64,timestep:1", or the plain numbers.
+    const char *min_shapes, *opt_shapes, *max_shapes;
+    int max_batch_size, image_width, image_height;
+
+    const char *cache_dir;       // keep the compiled engine here, and use it next time
+    const char *disabled_passes; // names, separated by commas
+    const char *dump_ir_dir;     // write each graph here after each pass
+    bool compare_layers;         // check each layer against its reference, for on_layer
+
+    void *user;
+    gesso_log_callback on_log;
+    gesso_progress_callback on_progress;
+    gesso_cancel_callback should_cancel;
+    gesso_layer_callback on_layer; // after each layer has run
+    gesso_pass_callback on_pass;
+} gesso_open_options;
+
+GESSO_API void gesso_open_options_defaults(gesso_open_options *options, size_t size);
+#define gesso_open_options_init(options) gesso_open_options_defaults(options, sizeof(gesso_open_options))
+
+// `source` is an engine, a diffusers folder, a hub name (owner/name[/subfolder]) or "demo".
+// Checks the model's structure, and leaves the weights to be loaded when they are needed.
+GESSO_API gesso_status gesso_open(const char *source, const gesso_open_options *options, gesso_model **model,
+                                  gesso_error *error);
+// Destroy the model's contexts first.
+GESSO_API void gesso_close(gesso_model *model);
+
+// Writes the model as one engine file, with the options that it was opened with baked in.
+GESSO_API gesso_status gesso_save_engine(gesso_model *model, const char *path, gesso_error *error);
+// Checks every weight of an engine against its checksum.
+GESSO_API gesso_status gesso_verify(gesso_model *model, gesso_error *error);
+
+// Replace weights by their checkpoint names: all that are given or, after an error, none. `part` may be NULL when
+// the names tell it. The new values are copied. Nothing may be running on the model.
+GESSO_API gesso_status gesso_refit(gesso_model *model, const char *part, const gesso_tensor *weights, size_t count,
+                                   gesso_error *error);
+GESSO_API gesso_status gesso_refit_file(gesso_model *model, const char *part, const char *path, gesso_error *error);
+
+// Keeps a part's weights in memory until it is unloaded. Contexts do this for themselves.
+GESSO_API gesso_status gesso_load_part(gesso_model *model, const char *part, gesso_error *error);
+GESSO_API gesso_status gesso_unload_part(gesso_model *model, const char *part, gesso_error *error);
+
+typedef struct gesso_model_info {
+    const char *name;
+    const char *kind; // "engine" or "diffusers folder"
+    const char *precision;
+    int engine_version; // 0 unless it is an engine
+    int clip_skip;
+    int width, height; // of its pictures by default; 0 unless it has every part that a picture needs
+    int threads;
+    const char *isa;
+} gesso_model_info;
+
+typedef struct gesso_part {
+    const char *name;
+    size_t weight_bytes;
+    size_t reserved_bytes; // working memory at the profile's largest shapes; 0 without a profile
+} gesso_part;
+
+typedef struct gesso_port {
+    const char *name;
+    gesso_dtype dtype;
+    int rank;
+    int64_t shape[GESSO_MAX_RANK];   // -1 where any size will do
+    int64_t typical[GESSO_MAX_RANK]; // the profile's opt shape, or that of one picture at the model's own size
+    bool has_profile;
+    int64_t min[GESSO_MAX_RANK], max[GESSO_MAX_RANK];
+} gesso_port;
+
+typedef struct gesso_weight {
+    const char *name, *layer;
+    const char *role; // "kernel", "bias", "scale", "shift" or "constant"
+    const char *precision;
+    int rank;
+    int64_t shape[GESSO_MAX_RANK];
+    size_t bytes;
+} gesso_weight;
+
+// What a model holds. Each list ends with NULL, and its entries last as long as the model.
+GESSO_API const gesso_model_info *gesso_model_describe(const gesso_model *model);
+GESSO_API const gesso_part *gesso_model_part(const gesso_model *model, size_t index);
+GESSO_API const gesso_port *gesso_part_input(const gesso_part *part, size_t index);
+GESSO_API const gesso_weight *gesso_part_weight(const gesso_part *part, size_t index);
+
+// ---- Pictures ----
+
+typedef enum gesso_rng {
+    GESSO_RNG_CUDA, // A1111's noise on an NVIDIA card, on any device
+    GESSO_RNG_CPU,  // PyTorch's noise on a CPU
+} gesso_rng;
+
+typedef struct gesso_generate_options {
+    size_t size;
+    const char *prompt, *negative_prompt;
+    const char *sampler;  // NULL: "dpm++2m"
+    const char *schedule; // NULL: the sampler's usual one
+    int width, height;    // multiples of 8; 0: the model's own
+    int steps;
+    float cfg_scale;
+    gesso_rng rng;
+    bool vae_tiling; // decode in tiles even where the whole picture would fit in memory
+    int64_t seed;    // negative: choose one
+} gesso_generate_options;
+
+GESSO_API void gesso_generate_options_defaults(gesso_generate_options *options, size_t size);
+#define gesso_generate_options_init(options) gesso_generate_options_defaults(options, sizeof(gesso_generate_options))
+
+typedef struct gesso_image {
+    int width, height, channels;
+    uint8_t *pixels; // RGB, from the top row down, with no padding
+    int64_t seed;
+    char *parameters;     // its settings, in A1111's format
+    gesso_tensor latents; // as the sampler left them
+} gesso_image;
+
+// Finds the mistakes in `options` that show without a model.
+GESSO_API gesso_status gesso_generate_check(const gesso_generate_options *options, gesso_error *error);
+// Paints one picture. Calls on the same model take turns.
+GESSO_API gesso_status gesso_generate(gesso_model *model, const gesso_generate_options *options, gesso_image **image,
+                                      gesso_error *error);
+// Writes a PNG that holds the parameters. Missing folders are made; a failure leaves an older file whole.
+GESSO_API gesso_status gesso_image_save(const gesso_image *image, const char *path, gesso_error *error);
+GESSO_API void gesso_image_free(gesso_image *image);
+
+// Tells, before the slow work, whether a file could be written at `path`. Makes its missing folders.
+GESSO_API gesso_status gesso_check_writable(const char *path, gesso_error *error);
+// The same, and whether gesso_image_save knows the kind of picture that the name asks for.
+GESSO_API gesso_status gesso_image_check_path(const char *path, gesso_error *error);
+
+// ---- Running one network ----
+
+// Threads, working memory and the last few plans for one part. Use a context from one thread at a time; any number
+// of contexts share a model's weights.
+typedef struct gesso_context gesso_context;
+
+// `part` may be NULL for a model with one part.
+GESSO_API gesso_status gesso_context_create(gesso_model *model, const char *part, gesso_context **context,
+                                            gesso_error *error);
+GESSO_API void gesso_context_destroy(gesso_context *context);
+GESSO_API const gesso_part *gesso_context_part(const gesso_context *context);
+
+// Compiles the part for the inputs' shapes. Only their names and shapes are read.
+GESSO_API gesso_status gesso_context_bind(gesso_context *context, const gesso_tensor *inputs, size_t count,
+                                          gesso_error *error);
+
+// What the last binding gives. The lists end with NULL, and last until the next binding. Outputs have no data.
+GESSO_API const gesso_tensor *gesso_context_output(const gesso_context *context, size_t index);
+GESSO_API const gesso_layer *gesso_context_layer(const gesso_context *context, size_t index);
+GESSO_API size_t gesso_context_memory(const gesso_context *context);
+
+// Binds the inputs' shapes and runs. Tensors are matched by name; leave out the outputs that you do not want.
+// Inputs of another number type are converted.
+GESSO_API gesso_status gesso_context_run(gesso_context *context, const gesso_tensor *inputs, size_t input_count,
+                                         const gesso_tensor *outputs, size_t output_count, gesso_error *error);
+// The same, but returns once the inputs are read. The outputs' buffers must last until gesso_context_wait.
+GESSO_API gesso_status gesso_context_enqueue(gesso_context *context, const gesso_tensor *inputs, size_t input_count,
+                                             const gesso_tensor *outputs, size_t output_count, gesso_error *error);
+GESSO_API gesso_status gesso_context_wait(gesso_context *context, gesso_error *error);
+
+// ---- Devices ----
+
+typedef struct gesso_device {
+    size_t size;
+    const char *name, *isa;
+    bool usable; // on this machine
+    int threads; // by default
+    size_t l2_bytes, l3_bytes;
+} gesso_device;
+
+// Fills in one device and instruction set, best first, or returns false past the last. Set device->size beforehand.
+GESSO_API bool gesso_device_get(size_t index, gesso_device *device);
+// Measures how many fp32 operations per second the model's threads can do on registers alone.
+GESSO_API gesso_status gesso_measure_peak(gesso_model *model, double *flops_per_second, gesso_error *error);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

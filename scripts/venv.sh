@@ -1,0 +1,7 @@
+#!/bin/sh
+# venv.sh FOLDER REQUIREMENTS: makes a virtual environment, or brings it up to date.
+set -eu
+cmp -s "$2" "$1/requirements.txt" && exit
+[ -x "$1/bin/pip" ] || "$("$(dirname "$0")/packages.sh" python)" -m venv "$1"
+"$1/bin/pip" install --quiet -r "$2"
+cp "$2" "$1/requirements.txt"

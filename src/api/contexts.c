@@ -1,0 +1,173 @@
+// Running one network on the caller's buffers.
+#include "api/api.h"
+
+#include <stdlib.h>
+
+// Where the caller wants one output.
+typedef struct {
+    dtype type;
+    void *data;
+} destination;
+
+struct gesso_context {
+    const part_record *record;
+    const network *network;
+    session *session;
+
+    plan *plan; // the last binding; the three lists are for it
+    gesso_tensor *outputs;
+    gesso_layer *layers;
+    destination *destinations;
+    arena memory;
+
+    bool running; // in `worker`, since gesso_context_enqueue
+    pthread_t worker;
+    gesso_error outcome;
+};
+
+gesso_status gesso_context_create(gesso_model *m, const char *part, gesso_context **context, gesso_error *error) {
+    gesso_error err;
+    const part_record *r = require(context, "place for the context", &err) ? find_record(m, part, &err) : NULL;
+    gesso_context *c = r ? allocate(1, sizeof *c, &err) : NULL;
+    if (c) *c = (gesso_context){r, &r->part->network, session_create(&m->options, &err)};
+    const bool ok = c && c->session && session_tune(c->session, c->network, &err) &&
+                    session_reserve(c->session, r->public.reserved_bytes, &err);
+    if (!ok) gesso_context_destroy(c);
+    if (context) *context = ok ? c : NULL;
+    return conclude(ok, &err, error);
+}
+
+void gesso_context_destroy(gesso_context *c) {
+    if (!c) return;
+    gesso_context_wait(c, NULL);
+    session_destroy(c->session);
+    arena_free(&c->memory);
+    free(c);
+}
+
+const gesso_part *gesso_context_part(const gesso_context *c) {
+    return c ? &c->record->public : NULL;
+}
+
+// Puts the caller's tensors in the order of the network's inputs.
+static bool sort_inputs(const network *n, const gesso_tensor *inputs, size_t count, tensor_view *sorted, gesso_error *err) {
+    for (size_t i = 0; i < count; i++) {
+        const int index = require(inputs[i].name, "name of an input", err) ? network_find_input(n, inputs[i].name, err) : -1;
+        if (index < 0) return false;
+        if (present(&sorted[index])) return FAIL(err, GESSO_INVALID_ARGUMENT, "the input %s is given twice", inputs[i].name);
+        if (!view_of_tensor(&inputs[i], &sorted[index], err)) return false;
+        if (inputs[i].rank == 0) sorted[index].type.shape = SHAPE(1);
+    }
+    for (int i = 0; i < n->input_count; i++)
+        if (!present(&sorted[i])) return FAIL(err, GESSO_INVALID_ARGUMENT, "%s needs the input %s", n->name, n->inputs[i].name);
+    return true;
+}
+
+static bool describe_plan(gesso_context *c, plan *p, gesso_error *err) {
+    const graph *g = &p->graph;
+    arena_free(&c->memory);
+    c->outputs = arena_alloc(&c->memory, g->output_count, sizeof *c->outputs, err);
+    c->destinations = arena_alloc(&c->memory, g->output_count, sizeof *c->destinations, err);
+    c->layers = arena_alloc(&c->memory, p->step_count, sizeof *c->layers, err);
+    c->plan = c->outputs && c->destinations && c->layers ? p : NULL;
+    for (int i = 0; c->plan && i < g->output_count; i++)
+        c->outputs[i] = tensor_of_view(g->outputs[i].name, &(tensor_view){.type = *plan_output_type(p, i)});
+    for (int i = 0; c->plan && i < p->step_count; i++) c->layers[i] = plan_layer(p, i);
+    return c->plan;
+}
+
+static bool bind(gesso_context *c, const gesso_tensor *inputs, size_t count, tensor_view *sorted, gesso_error *err) {
+    if (!require(c, "context", err) || !require(inputs, "list of inputs", err)) return false;
+    if (c->running) return FAIL(err, GESSO_INVALID_ARGUMENT, "the context is still running; call gesso_context_wait");
+    if (!sort_inputs(c->network, inputs, count, sorted, err)) return false;
+    input_shapes shapes;
+    for (int i = 0; i < c->network->input_count; i++) shapes.of[i] = sorted[i].type.shape;
+    plan *p = session_bind(c->session, c->network, &shapes, err);
+    return p && (p == c->plan || describe_plan(c, p, err));
+}
+
+gesso_status gesso_context_bind(gesso_context *c, const gesso_tensor *inputs, size_t count, gesso_error *error) {
+    gesso_error err;
+    tensor_view sorted[MAX_INPUTS] = {0};
+    return conclude(bind(c, inputs, count, sorted, &err), &err, error);
+}
+
+const gesso_tensor *gesso_context_output(const gesso_context *c, size_t index) {
+    return c && c->plan && index < (size_t)c->plan->graph.output_count ? &c->outputs[index] : NULL;
+}
+
+const gesso_layer *gesso_context_layer(const gesso_context *c, size_t index) {
+    return c && c->plan && index < (size_t)c->plan->step_count ? &c->layers[index] : NULL;
+}
+
+size_t gesso_context_memory(const gesso_context *c) {
+    return c && c->plan ? c->plan->memory_bytes : 0;
+}
+
+static bool set_destination(gesso_context *c, const gesso_tensor *t, gesso_error *err) {
+    tensor_view view;
+    if (!require(t->name, "name of an output", err) || !require(t->data, "data of an output", err) || !view_of_tensor(t, &view, err))
+        return false;
+    for (int i = 0; i < c->plan->graph.output_count; i++) {
+        if (!same_string(t->name, c->outputs[i].name)) continue;
+        const tensor_type *made = plan_output_type(c->plan, i);
+        if (!shape_equal(&view.type.shape, &made->shape) || (view.type.dtype != made->dtype && view.type.dtype != DTYPE_F16))
+            return FAIL(err, GESSO_INVALID_ARGUMENT, "the output %s is %s %s, but its buffer is %s %s", t->name,
+                        dtype_name(made->dtype), label_shape(&made->shape).chars, dtype_name(view.type.dtype),
+                        label_shape(&view.type.shape).chars);
+        c->destinations[i] = (destination){view.type.dtype, view.data};
+        return true;
+    }
+    return FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no output '%s'", c->network->name, t->name);
+}
+
+static bool begin_run(gesso_context *c, const gesso_tensor *inputs, size_t input_count, const gesso_tensor *outputs,
+                      size_t output_count, gesso_error *err) {
+    tensor_view sorted[MAX_INPUTS] = {0};
+    if (!bind(c, inputs, input_count, sorted, err) || (output_count && !require(outputs, "list of outputs", err))) return false;
+    memset(c->destinations, 0, c->plan->graph.output_count * sizeof *c->destinations);
+    for (size_t i = 0; i < output_count; i++)
+        if (!set_destination(c, &outputs[i], err)) return false;
+    if (!session_check_fits(c->session, c->plan, err) || !session_start(c->session, c->plan, err)) return false;
+    for (int i = 0; i < c->network->input_count; i++)
+        if (!require(sorted[i].data, "data of an input", err) || !session_write(c->session, i, sorted[i].type.dtype, sorted[i].data, err))
+            return false;
+    return true;
+}
+
+static bool finish_run(gesso_context *c, gesso_error *err) {
+    if (!session_run_hoisted(c->session, err) || !session_run(c->session, err)) return false;
+    for (int i = 0; i < c->plan->graph.output_count; i++) {
+        const destination *d = &c->destinations[i];
+        if (d->data && !session_read(c->session, i, d->type, d->data, err)) return false;
+    }
+    return true;
+}
+
+gesso_status gesso_context_run(gesso_context *c, const gesso_tensor *inputs, size_t input_count, const gesso_tensor *outputs,
+                               size_t output_count, gesso_error *error) {
+    gesso_error err;
+    return conclude(begin_run(c, inputs, input_count, outputs, output_count, &err) && finish_run(c, &err), &err, error);
+}
+
+static void *run_in_background(void *context) {
+    gesso_context *c = context;
+    if (finish_run(c, &c->outcome)) c->outcome.status = GESSO_OK;
+    return NULL;
+}
+
+gesso_status gesso_context_enqueue(gesso_context *c, const gesso_tensor *inputs, size_t input_count,
+                                   const gesso_tensor *outputs, size_t output_count, gesso_error *error) {
+    gesso_error err;
+    const bool ok = begin_run(c, inputs, input_count, outputs, output_count, &err) &&
+                    (pthread_create(&c->worker, NULL, run_in_background, c) == 0 || FAIL_MEMORY(&err));
+    if (ok) c->running = true;
+    return conclude(ok, &err, error);
+}
+
+gesso_status gesso_context_wait(gesso_context *c, gesso_error *error) {
+    if (!c || !c->running) return conclude(true, NULL, error);
+    pthread_join(c->worker, NULL);
+    c->running = false;
+    return conclude(c->outcome.status == GESSO_OK, &c->outcome, error);
+}

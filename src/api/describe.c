@@ -1,0 +1,77 @@
+// What a model holds, in the public structs.
+#include "api/api.h"
+
+#include "formats/engine_file.h"
+
+static gesso_port describe_port(const model *m, const network *n, int index) {
+    const port *p = &n->inputs[index];
+    const input_shapes typical = n->profile.given ? n->profile.opt : network_shapes(n, n->rows_per_picture, m->width, m->height);
+    gesso_port out = {p->name, (gesso_dtype)p->dtype, p->shape.rank, .has_profile = n->profile.given};
+    for (int axis = 0; axis < out.rank; axis++) {
+        out.shape[axis] = max64(p->shape.dims[axis], -1);
+        out.typical[axis] = typical.of[index].dims[axis];
+        out.min[axis] = n->profile.min.of[index].dims[axis];
+        out.max[axis] = n->profile.max.of[index].dims[axis];
+    }
+    return out;
+}
+
+static bool describe_part(gesso_model *m, model_part *part, part_record *r, gesso_error *err) {
+    const weight_set *set = &part->weights;
+    r->part = part;
+    r->public = (gesso_part){set->name, weights_bytes(set), 0};
+    for (int i = 0; i < part->network.input_count; i++) r->inputs[i] = describe_port(m->model, &part->network, i);
+    if (!(r->weights = arena_alloc(&m->memory, set->count, sizeof *r->weights, err))) return false;
+    for (int i = 0; i < set->count; i++) {
+        const stored_weight *w = &set->items[i];
+        const char *layer = arena_copy(&m->memory, w->name, strrchr(w->name, '.') - w->name, err);
+        if (!layer) return false;
+        r->weights[i] = (gesso_weight){w->name, layer, role_name(w->role), dtype_name(w->type.dtype), w->type.shape.rank,
+                                       .bytes = type_bytes(&w->type)};
+        memcpy(r->weights[i].shape, w->type.shape.dims, sizeof w->type.shape.dims);
+    }
+    return profile_memory(&part->network, &m->options, &r->public.reserved_bytes, err);
+}
+
+bool describe_model(gesso_model *m, gesso_error *err) {
+    const model *inner = m->model;
+    for (model_part *part = m->model->parts; part < inner->parts + PART_COUNT; part++)
+        if (part->present && !describe_part(m, part, &m->parts[m->part_count++], err)) return false;
+    gesso_error why_not;
+    const bool paints = pipeline_check_model(inner, &why_not), is_engine = inner->source.manifest;
+    m->info = (gesso_model_info){.name = inner->source.name,
+                                 .kind = is_engine ? "engine" : "diffusers folder",
+                                 .precision = dtype_name(m->parts[0].part->weights.precision),
+                                 .engine_version = is_engine ? ENGINE_VERSION : 0,
+                                 .clip_skip = inner->clip.skip,
+                                 .width = paints ? inner->width : 0,
+                                 .height = paints ? inner->height : 0,
+                                 .threads = m->options.target.threads,
+                                 .isa = m->options.target.isa};
+    return true;
+}
+
+part_record *find_record(gesso_model *m, const char *part, gesso_error *err) {
+    const model_part *found = require(m, "model", err) ? model_find_part(m->model, part, err) : NULL;
+    for (size_t i = 0; found && i < m->part_count; i++)
+        if (m->parts[i].part == found) return &m->parts[i];
+    return NULL;
+}
+
+const gesso_model_info *gesso_model_describe(const gesso_model *m) {
+    return m ? &m->info : NULL;
+}
+
+const gesso_part *gesso_model_part(const gesso_model *m, size_t index) {
+    return m && index < m->part_count ? &m->parts[index].public : NULL;
+}
+
+const gesso_port *gesso_part_input(const gesso_part *part, size_t index) {
+    const part_record *r = (const part_record *)part;
+    return r && index < (size_t)r->part->network.input_count ? &r->inputs[index] : NULL;
+}
+
+const gesso_weight *gesso_part_weight(const gesso_part *part, size_t index) {
+    const part_record *r = (const part_record *)part;
+    return r && index < (size_t)r->part->weights.count ? &r->weights[index] : NULL;
+}

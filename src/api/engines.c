@@ -1,0 +1,96 @@
+// Saving, checking, refitting and loading a model's weights.
+#include "api/api.h"
+
+#include "models/engine.h"
+#include "models/engine_write.h"
+#include "models/refit.h"
+
+static pool *start_threads(const gesso_model *m, gesso_error *err) {
+    return require(m, "model", err) ? pool_create(m->options.target.threads, err) : NULL;
+}
+
+static bool save_engine(gesso_model *m, session *s, const char *path, gesso_error *err) {
+    // An engine must not carry documents that would fail only once a picture is asked for.
+    pipeline *trial = m->info.width ? pipeline_create(m->model, &m->options, false, err) : NULL;
+    if (m->info.width && !trial) return false;
+    pipeline_destroy(trial);
+    for (size_t i = 0; i < m->part_count; i++)
+        if (!session_tune(s, &m->parts[i].part->network, err)) return false;
+    return engine_write(m->model, path, NULL, session_threads(s), &m->options.observer, err);
+}
+
+gesso_status gesso_save_engine(gesso_model *m, const char *path, gesso_error *error) {
+    gesso_error err;
+    session *s = NULL;
+    const bool ok = require(m, "model", &err) && require(path, "path", &err) && file_check_writable(path, &err) &&
+                    (s = session_create(&m->options, &err)) && save_engine(m, s, path, &err);
+    session_destroy(s);
+    return conclude(ok, &err, error);
+}
+
+gesso_status gesso_verify(gesso_model *m, gesso_error *error) {
+    gesso_error err;
+    bool ok = require(m, "model", &err) &&
+              (m->info.engine_version || FAIL(&err, GESSO_UNSUPPORTED, "%s is not an engine, and has no checksums", m->info.name));
+    for (part_id id = 0; ok && id < PART_COUNT; id++)
+        ok = !m->model->parts[id].present || engine_verify(m->model->parts[id].source, id, &err);
+    return conclude(ok, &err, error);
+}
+
+static bool refit(gesso_model *m, const char *part, const checkpoint *tensors, bool mapped, gesso_error *err) {
+    pool *threads = start_threads(m, err);
+    const bool ok = threads && model_refit(m->model, part, tensors, mapped, threads, err);
+    pool_destroy(threads);
+    return ok;
+}
+
+gesso_status gesso_refit(gesso_model *m, const char *part, const gesso_tensor *weights, size_t count, gesso_error *error) {
+    gesso_error err;
+    checkpoint tensors = {0};
+    bool ok = require(weights, "list of weights", &err);
+    for (const gesso_tensor *t = weights; ok && t < weights + count; t++) {
+        tensor_view view;
+        ok = require(t->name, "name of a weight", &err) && require(t->data, "data of a weight", &err) &&
+             view_of_tensor(t, &view, &err) && checkpoint_add(&tensors, t->name, &view, &err);
+    }
+    ok = ok && refit(m, part, &tensors, false, &err);
+    checkpoint_free(&tensors);
+    return conclude(ok, &err, error);
+}
+
+gesso_status gesso_refit_file(gesso_model *m, const char *part, const char *path, gesso_error *error) {
+    gesso_error err;
+    checkpoint tensors = {0};
+    bytes file = {0};
+    const bool ok = require(path, "path", &err) && file_map(path, &file, &err) && checkpoint_read(&tensors, file, path, &err) &&
+                    (refit(m, part, &tensors, true, &err) || FAIL_WITHIN(&err, "%s", path));
+    checkpoint_free(&tensors);
+    file_unmap(file);
+    return conclude(ok, &err, error);
+}
+
+static bool set_loaded(gesso_model *m, const char *part, bool loaded, gesso_error *err) {
+    part_record *r = find_record(m, part, err);
+    if (!r) return false;
+    pthread_mutex_lock(&m->lock);
+    bool ok = true;
+    if (loaded && !r->loaded) {
+        pool *threads = start_threads(m, err);
+        ok = threads && weights_hold(&r->part->weights, threads, &m->options.observer, err);
+        pool_destroy(threads);
+    }
+    if (!loaded && r->loaded) weights_release(&r->part->weights);
+    if (ok) r->loaded = loaded;
+    pthread_mutex_unlock(&m->lock);
+    return ok;
+}
+
+gesso_status gesso_load_part(gesso_model *m, const char *part, gesso_error *error) {
+    gesso_error err;
+    return conclude(set_loaded(m, part, true, &err), &err, error);
+}
+
+gesso_status gesso_unload_part(gesso_model *m, const char *part, gesso_error *error) {
+    gesso_error err;
+    return conclude(set_loaded(m, part, false, &err), &err, error);
+}

@@ -1,0 +1,61 @@
+#include "api/api.h"
+
+#include "backends/cpu/cpu.h"
+#include "models/engine_cache.h"
+#include "models/model_profile.h"
+
+#include <stdlib.h>
+
+static const gesso_open_options DEFAULTS = {.size = sizeof DEFAULTS};
+
+void gesso_open_options_defaults(gesso_open_options *options, size_t size) {
+    write_options(options, size, &DEFAULTS);
+}
+
+static bool configure(gesso_model *m, const gesso_open_options *o, gesso_error *err) {
+    session_options *s = &m->options;
+    m->keep_parts = o->keep_parts;
+    s->compare_layers = o->compare_layers;
+    s->observer = (observer){o->user, o->on_log, o->on_progress, o->should_cancel, o->on_layer, o->on_pass};
+    if (o->dump_ir_dir && !(s->dump_folder = arena_format(&m->memory, err, "%s", o->dump_ir_dir))) return false;
+    if (o->device && !same_string(o->device, "auto") && !same_string(o->device, cpu_backend.name))
+        return FAIL(err, GESSO_UNSUPPORTED, "there is no device '%s'; this gesso runs on the cpu", o->device);
+    if ((unsigned)o->precision > GESSO_PRECISION_FP16) return FAIL(err, GESSO_INVALID_ARGUMENT, "no such precision");
+    return parse_pass_set(o->disabled_passes, &s->disabled_passes, err) && cpu_backend.describe(o->isa, o->threads, &s->target, err);
+}
+
+static bool open_model(gesso_model *m, const char *source, const gesso_open_options *o, gesso_error *err) {
+    static const dtype precisions[] = {[GESSO_PRECISION_FP32] = DTYPE_F32, [GESSO_PRECISION_FP16] = DTYPE_F16};
+    const observer *watcher = &m->options.observer;
+    const model_options options = {o->part, o->vae, precisions[o->precision], o->clip_skip, o->allow_network, watcher};
+    const profile_request profile = {o->min_shapes, o->opt_shapes, o->max_shapes, o->max_batch_size, o->image_width, o->image_height};
+    m->model = model_open(source, &options, err);
+    if (!m->model || !model_set_profiles(m->model, &profile, err)) return false;
+    if (!o->cache_dir || (m->model->source.manifest && !o->vae)) return true;
+    model *cached = engine_cache_open(m->model, o->cache_dir, m->options.target.threads, watcher, err);
+    model_close(m->model);
+    m->model = cached;
+    return cached;
+}
+
+gesso_status gesso_open(const char *source, const gesso_open_options *options, gesso_model **model_out, gesso_error *error) {
+    gesso_error err;
+    gesso_open_options o = DEFAULTS;
+    gesso_model *m = NULL;
+    const bool ok = require(source, "source", &err) && require(model_out, "place for the model", &err) &&
+                    read_options(&o, options, &err) && (m = allocate(1, sizeof *m, &err)) &&
+                    (pthread_mutex_init(&m->lock, NULL) == 0 || FAIL_MEMORY(&err)) && configure(m, &o, &err) &&
+                    open_model(m, source, &o, &err) && describe_model(m, &err);
+    if (!ok) gesso_close(m);
+    if (model_out) *model_out = ok ? m : NULL;
+    return conclude(ok, &err, error);
+}
+
+void gesso_close(gesso_model *m) {
+    if (!m) return;
+    pipeline_destroy(m->pipeline);
+    model_close(m->model);
+    arena_free(&m->memory);
+    pthread_mutex_destroy(&m->lock);
+    free(m);
+}

@@ -1,0 +1,21 @@
+// What this process may use, and other questions for the operating system.
+#pragma once
+
+#include "base/common.h"
+
+typedef enum { CPU_AVX2 = 1, CPU_AVX512 = 2, CPU_NEON = 4 } cpu_feature;
+
+// Those that both the processor and the operating system support.
+unsigned cpu_features(void);
+// Physical cores, within the affinity mask and the cgroup's quota.
+int usable_cores(void);
+// The size of the level 2 or level 3 cache that a core reaches.
+int64_t cache_bytes(int level);
+// What could be allocated now without swapping, within the process's and the cgroup's limits.
+int64_t available_memory(void);
+
+double seconds_now(void);
+void sleep_seconds(double seconds);
+uint64_t random_bits(void);
+// NULL for a variable that is unset or empty.
+const char *environment(const char *name);

@@ -1,0 +1,146 @@
+#include "base/tensor.h"
+
+#include "base/half.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+static const struct {
+    const char *name;
+    int size;
+    bool is_float;
+} DTYPES[DTYPE_COUNT] = {
+    [DTYPE_NONE] = {"none", 0, false}, [DTYPE_F32] = {"fp32", 4, true},   [DTYPE_F16] = {"fp16", 2, true},
+    [DTYPE_I8] = {"int8", 1, false},   [DTYPE_I32] = {"int32", 4, false}, [DTYPE_I64] = {"int64", 8, false},
+    [DTYPE_BOOL] = {"bool", 1, false}, [DTYPE_F64] = {"fp64", 8, true},   [DTYPE_BF16] = {"bf16", 2, true},
+};
+
+int dtype_size(dtype type) {
+    return DTYPES[type].size;
+}
+
+const char *dtype_name(dtype type) {
+    return DTYPES[type].name;
+}
+
+dtype dtype_named(const char *name) {
+    for (dtype type = 0; type < DTYPE_COUNT; type++)
+        if (same_string(DTYPES[type].name, name)) return type;
+    return DTYPE_NONE;
+}
+
+bool dtype_is_float(dtype type) {
+    return DTYPES[type].is_float;
+}
+
+INLINE double read_element(dtype type, const char *array, int64_t index) {
+    union {
+        uint16_t u16;
+        int32_t i32;
+        int64_t i64;
+        float f32;
+        double f64;
+    } x;
+    switch (type) {
+    case DTYPE_F32: return memcpy(&x, array + 4 * index, 4), x.f32;
+    case DTYPE_F16: return memcpy(&x, array + 2 * index, 2), half_to_float(x.u16);
+    case DTYPE_BF16: return memcpy(&x, array + 2 * index, 2), float_from_bits((uint32_t)x.u16 << 16);
+    case DTYPE_F64: return memcpy(&x, array + 8 * index, 8), x.f64;
+    case DTYPE_I32: return memcpy(&x, array + 4 * index, 4), x.i32;
+    case DTYPE_I64: return memcpy(&x, array + 8 * index, 8), (double)x.i64;
+    default: return (int8_t)array[index];
+    }
+}
+
+double dtype_read(dtype type, const void *array, int64_t index) {
+    return read_element(type, array, index);
+}
+
+void dtype_convert(dtype to, void *destination, dtype from, const void *source, int64_t count) {
+    if (to == from) {
+        memcpy(destination, source, count * dtype_size(to));
+        return;
+    }
+    for (int64_t i = 0; i < count; i++) {
+        const double x = read_element(from, source, i);
+        if (to == DTYPE_F32)
+            ((float *)destination)[i] = (float)x;
+        else if (to == DTYPE_F16)
+            ((half *)destination)[i] = half_from_float((float)x);
+        else
+            ((int32_t *)destination)[i] = (int32_t)fmin(fmax(x, INT32_MIN), INT32_MAX);
+    }
+}
+
+bool shape_is_sane(const shape *s) {
+    if (s->rank < 0 || s->rank > MAX_RANK) return false;
+    double count = 1;
+    for (int axis = 0; axis < s->rank; axis++) {
+        if (s->dims[axis] < 0 || s->dims[axis] > INT32_MAX) return false;
+        count *= (double)max64(s->dims[axis], 1);
+    }
+    return count <= 0x1p44;
+}
+
+bool shape_equal(const shape *a, const shape *b) {
+    return a->rank == b->rank && memcmp(a->dims, b->dims, a->rank * sizeof *a->dims) == 0;
+}
+
+int64_t shape_product(const shape *s, int first, int end) {
+    int64_t product = 1;
+    for (int axis = first; axis < end; axis++) product *= s->dims[axis];
+    return product;
+}
+
+int64_t shape_count(const shape *s) {
+    return shape_product(s, 0, s->rank);
+}
+
+shape shape_of_array(int rank, const int64_t *dims) {
+    shape s = {.rank = rank};
+    for (int axis = 0; axis < rank && axis < MAX_RANK; axis++) s.dims[axis] = dims[axis];
+    return s;
+}
+
+shape_label label_shape(const shape *s) {
+    shape_label label = {"scalar"};
+    for (int axis = 0, used = 0; axis < s->rank && axis < MAX_RANK; axis++)
+        used += snprintf(label.chars + used, sizeof label.chars - used, "%s%" PRId64, axis ? "x" : "", s->dims[axis]);
+    return label;
+}
+
+const char *parse_shape(const char *label, shape *s) {
+    *s = (shape){0};
+    if (starts_with(label, "scalar")) return label + strlen("scalar");
+    for (char *end; s->rank < MAX_RANK && *label >= '0' && *label <= '9'; label = end + 1) {
+        s->dims[s->rank++] = strtoll(label, &end, 10);
+        if (*end != 'x') return shape_is_sane(s) ? end : NULL;
+    }
+    return NULL;
+}
+
+bool shape_matches(const shape *a, const shape *b) {
+    for (int axis = 0; axis < MAX_RANK; axis++)
+        if (shape_dim(a, axis) != shape_dim(b, axis)) return false;
+    return true;
+}
+
+bool type_equal(const tensor_type *a, const tensor_type *b) {
+    return a->dtype == b->dtype && a->layout == b->layout && shape_equal(&a->shape, &b->shape);
+}
+
+size_t type_bytes(const tensor_type *type) {
+    const shape *s = &type->shape;
+    if (type->layout == LAYOUT_PLAIN) return shape_count(s) * dtype_size(type->dtype);
+    return round_up(s->dims[0], PANEL) * round_up(s->dims[1], PANEL) * kernel_taps(s) * dtype_size(type->dtype);
+}
+
+int64_t kernel_index(const tensor_type *kernel, int64_t out, int64_t in, int64_t tap) {
+    const int64_t inputs = kernel->shape.dims[1], taps = kernel_taps(&kernel->shape);
+    if (kernel->layout == LAYOUT_PLAIN) return (out * inputs + in) * taps + tap;
+    const int64_t block = (out / PANEL * ceil_div(inputs, PANEL) + in / PANEL) * taps + tap;
+    return block * PANEL_BLOCK + in % PANEL * PANEL + out % PANEL;
+}

@@ -1,0 +1,104 @@
+// Number types, shapes and layouts.
+#pragma once
+
+#include "base/error.h"
+
+enum { MAX_RANK = GESSO_MAX_RANK };
+
+// Graphs compute in F32 and index with I32. Weights may be F16. The rest occur only in files and at the API.
+typedef enum {
+    DTYPE_NONE,
+    DTYPE_F32 = GESSO_F32,
+    DTYPE_F16 = GESSO_F16,
+    DTYPE_I8 = GESSO_I8,
+    DTYPE_I32 = GESSO_I32,
+    DTYPE_I64 = GESSO_I64,
+    DTYPE_BOOL = GESSO_BOOL,
+    DTYPE_F64 = GESSO_F64,
+    DTYPE_BF16,
+    DTYPE_COUNT
+} dtype;
+
+// LAYOUT_PANELS holds a kernel [out, in, taps...] as [out / 16][in / 16][taps][16 in][16 out], padded with zeros.
+typedef enum { LAYOUT_PLAIN, LAYOUT_PANELS } layout;
+enum { PANEL = 16, PANEL_BLOCK = PANEL * PANEL };
+
+typedef struct {
+    int rank;
+    int64_t dims[MAX_RANK];
+} shape;
+
+#define SHAPE(...) ((shape){(int)COUNT_OF(((int64_t[]){__VA_ARGS__})), {__VA_ARGS__}})
+
+typedef struct {
+    dtype dtype;
+    layout layout;
+    shape shape;
+} tensor_type;
+
+typedef struct {
+    tensor_type type; // DTYPE_NONE for an optional operand that is absent
+    void *data;
+} tensor_view;
+
+int dtype_size(dtype type);
+const char *dtype_name(dtype type);
+dtype dtype_named(const char *name);
+bool dtype_is_float(dtype type);
+// Element `index` of an array, which need not be aligned.
+double dtype_read(dtype type, const void *array, int64_t index);
+// `to` is F32, F16 or I32. Integers saturate.
+void dtype_convert(dtype to, void *destination, dtype from, const void *source, int64_t count);
+
+// Whether the rank is in range, no dimension is negative, and sizes in bytes cannot overflow.
+bool shape_is_sane(const shape *s);
+bool shape_equal(const shape *a, const shape *b);
+// The product of dims[first] to dims[end - 1].
+int64_t shape_product(const shape *s, int first, int end);
+int64_t shape_count(const shape *s);
+shape shape_of_array(int rank, const int64_t *dims);
+
+typedef struct {
+    char chars[MAX_RANK * 21];
+} shape_label;
+
+// Such as "2x4x64x64", or "scalar".
+shape_label label_shape(const shape *s);
+// Reads a label, and returns where it ends, or NULL.
+const char *parse_shape(const char *label, shape *s);
+
+// Whether they differ only by axes of size 1 at the end, as a 1x1 convolution's kernel differs from a linear layer's.
+bool shape_matches(const shape *a, const shape *b);
+
+bool type_equal(const tensor_type *a, const tensor_type *b);
+size_t type_bytes(const tensor_type *type);
+
+static inline bool present(const tensor_view *v) {
+    return v->type.dtype != DTYPE_NONE;
+}
+
+// A negative axis counts from the end. Absent axes have size 1.
+static inline int64_t shape_dim(const shape *s, int axis) {
+    if (axis < 0) axis += s->rank;
+    return axis >= 0 && axis < s->rank ? s->dims[axis] : 1;
+}
+
+static inline int64_t extent(const tensor_view *v, int axis) {
+    return shape_dim(&v->type.shape, axis);
+}
+
+static inline int64_t element_count(const tensor_view *v) {
+    return shape_count(&v->type.shape);
+}
+
+// How many vectors lie along the last axis.
+static inline int64_t row_count(const tensor_view *v) {
+    return shape_product(&v->type.shape, 0, v->type.shape.rank - 1);
+}
+
+static inline int64_t kernel_taps(const shape *kernel) {
+    return shape_product(kernel, 2, kernel->rank);
+}
+
+// Where kernel[out][in][tap] is, in either layout.
+int64_t kernel_index(const tensor_type *kernel, int64_t out, int64_t in, int64_t tap);

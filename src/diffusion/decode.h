@@ -1,0 +1,19 @@
+// The stage that turns latents into pixels, whole or in tiles.
+#pragma once
+
+#include "models/model.h"
+#include "runtime/session.h"
+
+typedef struct {
+    const vae_config *vae;
+    const network *whole;
+    network trunk, crown;
+    const observer *observer;
+} decoder;
+
+void decoder_describe(decoder *d, const model *m, const observer *o);
+// Checks that the latents can be decoded. Sets *tiled if the whole picture would not fit in memory, and clears it if
+// the picture is no larger than a tile.
+bool decode_check(const decoder *d, session *s, const shape *latents, bool *tiled, gesso_error *err);
+// Takes the UNet's latents, and gives RGB bytes.
+bool decode(const decoder *d, session *s, const tensor_view *latents, bool tiled, uint8_t *pixels, gesso_error *err);

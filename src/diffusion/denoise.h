@@ -1,0 +1,22 @@
+// The sampling loop. One step, with its guidance and the sampler's update, is a single graph, so the passes see all of
+// it and the latents never leave the device.
+#pragma once
+
+#include "diffusion/encode_text.h"
+#include "diffusion/sampler.h"
+
+typedef struct {
+    const network *step; // from denoise_describe
+    const training_schedule *training;
+    const sampler *sampler;
+    noise_levels levels;
+    float guidance;
+    const encoded_text *text; // the negative prompt, if there is guidance, and then the prompt
+    shape latents;
+    const observer *observer;
+} denoising;
+
+void denoise_describe(const model *m, network *step);
+bool denoise_check(const denoising *d, session *s, const model *m, gesso_error *err);
+// Takes unit noise, and leaves the finished latents in its place.
+bool denoise(const denoising *d, session *s, float *latents, gesso_error *err);

@@ -1,0 +1,47 @@
+// A static dataflow graph. Every node has one result, and stands after its operands.
+#pragma once
+
+#include "base/arena.h"
+#include "ir/op.h"
+
+typedef int32_t node_id; // 0 is no node
+
+typedef struct {
+    op_id op;
+    node_id in[MAX_OPERANDS];
+    op_attrs attrs;
+    tensor_type type;
+    const char *name;  // the identity of an input or a weight; for the rest, the layer that it came from
+    const void *value; // of a constant
+    int uses;          // the graph's outputs count too
+    bool invariant;    // depends on nothing that changes from step to step
+    bool hoisted;      // runs before the loop
+} node;
+
+typedef struct {
+    const char *name;
+    node_id node;
+} graph_output;
+
+typedef struct {
+    node *nodes; // nodes[0] is a placeholder; the inputs come next, in the order of their declaration
+    int node_count, input_count;
+    graph_output *outputs;
+    int output_count;
+    arena memory; // names, constants and the outputs
+} graph;
+
+void graph_free(graph *g);
+// The node as a call, with types but no data.
+op_call graph_call(const graph *g, const node *n);
+// Drops what no output needs, and numbers the rest by a walk from the outputs. C leaves the order of a call's
+// arguments open, so the order in which nodes were made differs between compilers; this one does not.
+bool graph_tidy(graph *g, gesso_error *err);
+
+static inline bool is_leaf(const node *n) {
+    return op_describe(n->op)->flags & OP_IS_LEAF;
+}
+
+static inline bool is_view(const node *n) {
+    return op_describe(n->op)->flags & OP_IS_VIEW;
+}

@@ -1,0 +1,62 @@
+#include "models/clip.h"
+
+#include "models/blocks.h"
+
+static tensor self_attention(scope m, tensor x, int heads) {
+    const int width = dim(x, -1);
+    const tensor q = linear(at(m, "q_proj"), x, width);
+    const tensor k = linear(at(m, "k_proj"), x, width);
+    const tensor v = linear(at(m, "v_proj"), x, width);
+    return linear(at(m, "out_proj"), attention(m, q, k, v, heads, true), width);
+}
+
+static tensor encoder_layer(scope m, tensor x, const clip_config *c) {
+    x = add(x, self_attention(at(m, "self_attn"), layer_norm(at(m, "layer_norm1"), x, c->epsilon), c->heads));
+    const tensor h = linear(at(m, "mlp.fc1"), layer_norm(at(m, "layer_norm2"), x, c->epsilon), c->inner_width);
+    return add(x, linear(at(m, "mlp.fc2"), activate(h, c->act), c->width));
+}
+
+static tensor embed(scope m, tensor ids, const clip_config *c) {
+    const int length = dim(ids, 1);
+    int32_t positions[CLIP_MAX_POSITIONS];
+    if (length > c->positions) {
+        error_set(&m.builder->error, GESSO_INVALID_ARGUMENT, "%d tokens are more than the %d that it takes", length,
+                  c->positions);
+        return ids;
+    }
+    for (int i = 0; i < length; i++) positions[i] = i;
+    const tensor places = constant(at(m, "position_ids"), DTYPE_I32, SHAPE(length), positions);
+    return add(embedding(at(m, "token_embedding"), ids, c->vocabulary, c->width),
+               embedding(at(m, "position_embedding"), places, c->positions, c->width));
+}
+
+static void build(scope root, const void *settings, const tensor *inputs) {
+    const clip_config *c = settings;
+    const scope m = at(root, "text_model");
+    tensor x = embed(at(m, "embeddings"), inputs[0], c);
+    for (int i = 0; i <= c->layers - c->skip; i++) x = encoder_layer(at(m, "encoder.layers.%d", i), x, c);
+    x = layer_norm(at(m, "final_layer_norm"), x, c->epsilon);
+    builder_output("last_hidden_state", x);
+    builder_output("pooler_output", pick_token(x, inputs[0], c->end_token));
+}
+
+void clip_read_config(config *c, clip_config *clip) {
+    clip->vocabulary = config_int(c, "vocab_size", 49408, 1, 1 << 22);
+    clip->positions = config_int(c, "max_position_embeddings", 77, 3, CLIP_MAX_POSITIONS);
+    clip->width = config_int(c, "hidden_size", 512, 1, MAX_WIDTH);
+    clip->inner_width = config_int(c, "intermediate_size", 2048, 1, MAX_WIDTH);
+    clip->layers = config_int(c, "num_hidden_layers", 12, 1, 256);
+    clip->heads = config_int(c, "num_attention_heads", 8, 1, MAX_WIDTH);
+    clip->act = config_choice(c, "hidden_act", CHOICES("quick_gelu", "gelu")) ? ACT_GELU : ACT_QUICK_GELU;
+    clip->epsilon = (float)config_number(c, "layer_norm_eps", 1e-5, 0, 1);
+    // Published configs say 2 by mistake, which transformers takes to mean the largest id.
+    clip->end_token = config_int(c, "eos_token_id", 49407, 0, 1 << 22);
+    if (clip->end_token == 2) clip->end_token = -1;
+    clip->skip = 1;
+}
+
+void clip_describe(const clip_config *clip, network *n) {
+    *n = (network){.build = build, .config = clip, .pixels_per_cell = 1, .rows_per_picture = 2};
+    network_add_input(n, (port){"input_ids", DTYPE_I32, SHAPE(ANY_BATCH, ANY_LENGTH), .index_limit = clip->vocabulary,
+                                .length = clip->positions});
+}

@@ -1,0 +1,92 @@
+#include "models/engine_cache.h"
+
+#include "formats/engine_file.h"
+#include "models/engine.h"
+#include "models/engine_write.h"
+#include "runtime/profile.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <xxhash.h>
+
+typedef struct {
+    char chars[17];
+} fingerprint;
+
+static bool take_fingerprint(text *facts, fingerprint *f, gesso_error *err) {
+    const bool ok = text_finish(facts, err);
+    snprintf(f->chars, sizeof f->chars, "%016" PRIx64, XXH3_64bits(facts->chars, facts->length));
+    text_free(facts);
+    return ok;
+}
+
+// What was asked for. It names the engine's file, so a model that changes replaces its old engine.
+static bool fingerprint_request(const model *m, fingerprint *f, gesso_error *err) {
+    text facts = {0};
+    text_printf(&facts, "%d %d", ENGINE_VERSION, m->clip.skip);
+    for (const model_part *part = m->parts; part < m->parts + PART_COUNT; part++) {
+        if (!part->present) continue;
+        const network *n = &part->network;
+        const char *root = part->source->files.root.chars;
+        file_path absolute;
+        text_printf(&facts, " %s %s %s ", n->name, dtype_name(part->weights.precision),
+                    path_resolve(root, &absolute, err) ? absolute.chars : root);
+        if (!n->profile.given) continue;
+        print_shape_list(n, &n->profile.min, &facts);
+        print_shape_list(n, &n->profile.opt, &facts);
+        print_shape_list(n, &n->profile.max, &facts);
+    }
+    return take_fingerprint(&facts, f, err);
+}
+
+static void describe_files(const model_source *s, text *facts) {
+    const path_facts whole = path_examine(s->files.root.chars);
+    if (s->engine.size) text_append(facts, whole.identity, sizeof whole.identity);
+    for (const named_file *file = s->files.files; file < s->files.files + s->files.count; file++) {
+        path_facts found = path_examine(folder_path(&s->files, file->name).chars);
+        if (s->files.built_in) found.identity[0] = (int64_t)XXH3_64bits(file->content.data, file->content.size);
+        text_printf(facts, "%s", file->name);
+        text_append(facts, found.identity, sizeof found.identity);
+    }
+}
+
+// The state of every file that was read.
+static bool fingerprint_origin(const model *m, fingerprint *f, gesso_error *err) {
+    text facts = {0};
+    describe_files(&m->source, &facts);
+    describe_files(&m->vae_source, &facts);
+    return take_fingerprint(&facts, f, err);
+}
+
+static model *open_if_current(const char *path, const fingerprint *origin, const observer *o, gesso_error *err) {
+    model *cached = model_open(path, &(model_options){.observer = o}, err);
+    if (!cached || same_string(engine_origin(&cached->source), origin->chars)) return cached;
+    model_close(cached);
+    error_set(err, GESSO_IO_ERROR, "%s was replaced while it was being opened", path);
+    return NULL;
+}
+
+static bool compile(const model *m, const char *path, const fingerprint *origin, int threads, const observer *o,
+                    gesso_error *err) {
+    report(o, GESSO_LOG_NOTE, "compiling %s into %s", m->source.name, path);
+    pool *workers = pool_create(threads, err);
+    const bool ok = workers && engine_write(m, path, origin->chars, workers, o, err);
+    pool_destroy(workers);
+    return ok;
+}
+
+model *engine_cache_open(const model *m, const char *cache_folder, int threads, const observer *o, gesso_error *err) {
+    fingerprint request, origin;
+    file_path path, lock;
+    if (!fingerprint_request(m, &request, err) || !fingerprint_origin(m, &origin, err) ||
+        !path_format(&path, err, "%s/%s.gesso", cache_folder, request.chars) ||
+        !path_format(&lock, err, "%s/.%s.lock", cache_folder, request.chars))
+        return NULL;
+    model *cached = open_if_current(path.chars, &origin, o, err);
+    int held;
+    if (cached || !wait_for_lock(o, lock.chars, &held, err)) return cached;
+    cached = open_if_current(path.chars, &origin, o, err); // whoever held the lock may have compiled it
+    if (!cached && compile(m, path.chars, &origin, threads, o, err)) cached = open_if_current(path.chars, &origin, o, err);
+    file_unlock(held);
+    return cached;
+}

@@ -1,0 +1,19 @@
+#include "models/parts.h"
+
+#include "base/text.h"
+
+const part_kind PARTS[PART_COUNT] = {
+    [PART_TEXT_ENCODER] = {"text_encoder", "text_encoder", "CLIPTextModel", "model"},
+    [PART_UNET] = {"unet", "unet", "UNet2DConditionModel", "diffusion_pytorch_model"},
+    [PART_VAE_ENCODER] = {"vae_encoder", "vae", "AutoencoderKL", "diffusion_pytorch_model"},
+    [PART_VAE_DECODER] = {"vae_decoder", "vae", "AutoencoderKL", "diffusion_pytorch_model"},
+};
+
+bool part_named(const char *name, part_id *id, gesso_error *err) {
+    char known[128] = "";
+    for (*id = 0; *id < PART_COUNT; ++*id) {
+        if (same_string(name, PARTS[*id].name)) return true;
+        list_word(known, sizeof known, PARTS[*id].name);
+    }
+    return FAIL(err, GESSO_INVALID_ARGUMENT, "there is no part '%s'; the parts are %s", name, known);
+}

@@ -1,0 +1,44 @@
+// The defaults are diffusers' own, since published configs leave keys out.
+#include "models/unet.h"
+
+enum { MAX_DEPTH = 64 };
+
+static const char FIXED_SETTINGS[] =
+    "{\"act_fn\": \"silu\", \"addition_embed_type\": null, \"attention_type\": \"default\","
+    " \"center_input_sample\": false, \"class_embed_type\": null, \"conv_in_kernel\": 3, \"conv_out_kernel\": 3,"
+    " \"cross_attention_norm\": null, \"downsample_padding\": 1, \"dual_cross_attention\": false,"
+    " \"encoder_hid_dim\": null, \"mid_block_scale_factor\": 1, \"mid_block_type\": \"UNetMidBlock2DCrossAttn\","
+    " \"num_class_embeds\": null, \"only_cross_attention\": false, \"resnet_time_scale_shift\": \"default\","
+    " \"reverse_transformer_layers_per_block\": null, \"time_cond_proj_dim\": null, \"time_embedding_act_fn\": null,"
+    " \"time_embedding_dim\": null, \"time_embedding_type\": \"positional\", \"timestep_post_act\": null}";
+
+static void read_level(config *c, int index, int count, unet_level *level) {
+    static const int default_channels[MAX_LEVELS] = {320, 640, 1280, 1280};
+    level->channels = config_int_at(c, "block_out_channels", index, default_channels[index], 1, MAX_WIDTH);
+    level->layers = config_int_at(c, "layers_per_block", index, 2, 1, MAX_LAYERS);
+    // attention_head_dim is misnamed: it counts the heads.
+    const char *heads = config_get(c, "num_attention_heads") ? "num_attention_heads" : "attention_head_dim";
+    level->heads = config_int_at(c, heads, index, 8, 1, MAX_WIDTH);
+
+    const int depth = config_int_at(c, "transformer_layers_per_block", index, 1, 1, MAX_DEPTH);
+    const bool down = config_choice_at(c, "down_block_types", index, index < 3, CHOICES("DownBlock2D", "CrossAttnDownBlock2D"));
+    const bool up = config_choice_at(c, "up_block_types", count - 1 - index, index < 3, CHOICES("UpBlock2D", "CrossAttnUpBlock2D"));
+    for (int i = 0; i < level->layers; i++) level->down_depth[i] = down ? depth : 0;
+    for (int i = 0; i <= level->layers; i++) level->up_depth[i] = up ? depth : 0;
+}
+
+void unet_read_config(config *c, unet_config *u) {
+    config_expect(c, FIXED_SETTINGS);
+    u->in_channels = config_int(c, "in_channels", 4, 1, MAX_WIDTH);
+    u->out_channels = config_int(c, "out_channels", 4, 1, MAX_WIDTH);
+    u->context_width = config_int_at(c, "cross_attention_dim", 0, 1280, 1, MAX_WIDTH);
+    u->sample_height = config_int_at(c, "sample_size", 0, 64, 1, 8192);
+    u->sample_width = config_int_at(c, "sample_size", 1, 64, 1, 8192);
+    u->norm.groups = config_int(c, "norm_num_groups", 32, 1, MAX_WIDTH);
+    u->norm.epsilon = (float)config_number(c, "norm_eps", 1e-5, 0, 1);
+    u->cosine_first = config_flag(c, "flip_sin_to_cos", true);
+    u->frequency_shift = (float)config_number(c, "freq_shift", 0, 0, 1);
+    u->level_count = config_length(c, "block_out_channels", 4, MAX_LEVELS);
+    for (int i = 0; i < u->level_count; i++) read_level(c, i, u->level_count, &u->levels[i]);
+    u->middle_depth = config_int_at(c, "transformer_layers_per_block", u->level_count - 1, 1, 1, MAX_DEPTH);
+}

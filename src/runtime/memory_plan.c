@@ -1,0 +1,116 @@
+#include "runtime/memory_plan.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+enum { FOREVER = INT_MAX };
+
+// A stretch of memory, which a tensor shares with its views and with results that are written over it.
+typedef struct {
+    node_id id;
+    int born, dies; // the first and last steps that touch it
+    size_t size, offset;
+} buffer;
+
+typedef struct {
+    const graph *graph;
+    node_id *owner; // of each node's buffer
+    buffer *buffers;
+} planner;
+
+static buffer *buffer_of(const planner *p, node_id id) {
+    while (p->owner[id] != id) id = p->owner[id];
+    return &p->buffers[id];
+}
+
+static void find_lifetimes(planner *p, const node_id *schedule, int count) {
+    const graph *g = p->graph;
+    for (node_id id = 0; id < g->node_count; id++) {
+        const node *n = &g->nodes[id];
+        p->owner[id] = id && is_view(n) ? n->in[0] : id;
+        // Inputs keep their values, so that a caller has to write only those that change.
+        if (n->op == OP_INPUT) p->buffers[id] = (buffer){id, -1, FOREVER, type_bytes(&n->type), 0};
+    }
+    for (int time = 0; time < count; time++) {
+        const node *n = &g->nodes[schedule[time]];
+        p->buffers[schedule[time]] = (buffer){schedule[time], time, time, type_bytes(&n->type), 0};
+        for (int i = 0; i < MAX_OPERANDS; i++) {
+            buffer *b = buffer_of(p, n->in[i]);
+            if (b->dies != FOREVER) b->dies = g->nodes[b->id].hoisted && !n->hoisted ? FOREVER : time;
+        }
+    }
+    for (int i = 0; i < g->output_count; i++) buffer_of(p, g->outputs[i].node)->dies = FOREVER;
+}
+
+static bool may_overwrite(const planner *p, const node *n, int slot, int time) {
+    const buffer *b = buffer_of(p, n->in[slot]);
+    if (!(op_describe(n->op)->flags & OP_OVERWRITES_0 << slot) || !b->size || b->dies != time) return false;
+    for (int i = 0; i < MAX_OPERANDS; i++)
+        if (i != slot && buffer_of(p, n->in[i]) == b) return false;
+    return type_equal(&p->graph->nodes[n->in[slot]].type, &n->type);
+}
+
+static void share_with_dying_operands(planner *p, const node_id *schedule, int count) {
+    for (int time = 0; time < count; time++) {
+        const node_id id = schedule[time];
+        const node *n = &p->graph->nodes[id];
+        for (int slot = 0; slot < MAX_OPERANDS && p->owner[id] == id; slot++) {
+            if (!may_overwrite(p, n, slot, time)) continue;
+            buffer *old = buffer_of(p, n->in[slot]);
+            old->dies = p->buffers[id].dies;
+            p->buffers[id].size = 0;
+            p->owner[id] = old->id;
+        }
+    }
+}
+
+static int largest_first(const void *left, const void *right) {
+    const buffer *a = *(buffer *const *)left, *b = *(buffer *const *)right;
+    return a->size != b->size ? (a->size < b->size ? 1 : -1) : a->id - b->id;
+}
+
+// The tightest gap among the placed buffers, which are in order of offset, that are alive at the same time.
+static size_t find_gap(buffer *const *placed, int count, const buffer *b) {
+    size_t end = 0, best = 0, best_gap = SIZE_MAX;
+    for (int i = 0; i < count; i++) {
+        const buffer *other = placed[i];
+        if (other->dies < b->born || other->born > b->dies) continue;
+        if (other->offset >= end + b->size && other->offset - end < best_gap) best = end, best_gap = other->offset - end;
+        if (other->offset + other->size > end) end = other->offset + other->size;
+    }
+    return best_gap == SIZE_MAX ? end : best;
+}
+
+static size_t place(buffer **order, int count) {
+    size_t total = 0;
+    qsort(order, count, sizeof(buffer *), largest_first);
+    for (int i = 0; i < count; i++) {
+        buffer *b = order[i];
+        b->size = round_up((int64_t)b->size, CACHE_LINE);
+        b->offset = find_gap(order, i, b);
+        if (b->offset + b->size > total) total = b->offset + b->size;
+        int at = i;
+        for (; at > 0 && order[at - 1]->offset > b->offset; at--) order[at] = order[at - 1];
+        order[at] = b;
+    }
+    return total;
+}
+
+bool plan_memory(const graph *g, const node_id *schedule, int count, size_t *offsets, size_t *size, gesso_error *err) {
+    arena scratch = {0};
+    planner p = {g, arena_alloc(&scratch, g->node_count, sizeof(node_id), err),
+                 arena_alloc(&scratch, g->node_count, sizeof(buffer), err)};
+    buffer **order = arena_alloc(&scratch, g->node_count, sizeof(buffer *), err);
+    const bool ok = p.owner && p.buffers && order;
+    if (ok) {
+        find_lifetimes(&p, schedule, count);
+        share_with_dying_operands(&p, schedule, count);
+        int buffers = 0;
+        for (node_id id = 1; id < g->node_count; id++)
+            if (p.buffers[id].size) order[buffers++] = &p.buffers[id];
+        *size = place(order, buffers);
+        for (node_id id = 1; id < g->node_count; id++) offsets[id] = buffer_of(&p, id)->offset;
+    }
+    arena_free(&scratch);
+    return ok;
+}

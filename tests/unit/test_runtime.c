@@ -1,0 +1,164 @@
+// Random graphs through the whole compiler, against the plain evaluation of the graph as it was built.
+#include "evaluate.h"
+
+#include "backends/cpu/cpu.h"
+#include "ir/layers.h"
+#include "runtime/session.h"
+
+#include <stdatomic.h>
+
+enum { GRAPHS = 150, NODES = 24, CHANNELS = 16 };
+
+static void build_random(scope root, const void *seed, const tensor *inputs) {
+    dice d = *(const dice *)seed;
+    tensor made[NODES] = {inputs[0], inputs[1]};
+    for (int i = 2; i < NODES; i++) {
+        const tensor a = made[roll(&d, i > 4 ? i - 4 : 0, i - 1)], b = made[roll(&d, 0, i - 1)];
+        const scope m = at(root, "%d", i);
+        switch (roll(&d, 0, 7)) {
+        case 0: made[i] = add(a, b); break;
+        case 1: made[i] = silu(a); break;
+        case 2: made[i] = add(linear(m, layer_norm(at(m, "norm"), a, 0.1f), CHANNELS), b); break;
+        case 3: made[i] = add(b, conv(m, silu(group_norm(at(m, "norm"), concat(a, b, -1), 4, 0.1f)), CHANNELS, SAME_3X3)); break;
+        case 4: made[i] = reshape(silu(reshape(a, SHAPE(24, CHANNELS))), shape_of(a)); break;
+        case 5: made[i] = attention(m, layer_norm(m, a, 0.1f), layer_norm(m, b, 0.1f), b, 2, false); break;
+        case 6: made[i] = repeat(slice(a, 0, 1, 2), 2); break;
+        default: made[i] = add(linear(m, layer_norm(at(m, "norm"), a, 0.1f), CHANNELS), a); break;
+        }
+    }
+    builder_output("last", made[NODES - 1]);
+    builder_output("other", made[roll(&d, 0, NODES - 1)]);
+}
+
+// Weights are plain fp32 in memory of the test's own, which the runtime takes for a mapped file; so they are set as
+// replacements, which it never evicts.
+static bool find_weight(const void *files, const char *name, tensor_view *source, gesso_error *error) {
+    const graph *g = files;
+    for (const node *n = g->nodes + 1; n < g->nodes + g->node_count; n++)
+        if (n->op == OP_WEIGHT && same_string(n->name, name)) *source = (tensor_view){.type = n->type};
+    return true;
+}
+
+static graph build_plainly(const network *n) {
+    builder b;
+    graph g;
+    const scope root = builder_begin(&b, NULL, NULL);
+    tensor inputs[2];
+    for (int i = 0; i < 2; i++) inputs[i] = input(root, n->inputs[i].name, DTYPE_F32, n->inputs[i].shape, false);
+    n->build(root, n->config, inputs);
+    must(builder_finish(&b, &g, &err));
+    return g;
+}
+
+static void check_graph(uint64_t seed, const session_options *options) {
+    const dice d = {seed};
+    const tensor_type type = {DTYPE_F32, LAYOUT_PLAIN, SHAPE(2, 3, 4, CHANNELS)};
+    weight_set weights;
+    network n = {"random", {{"x", DTYPE_F32, type.shape}, {"fixed", DTYPE_F32, type.shape, true}}, 2, build_random, &d, &weights};
+    graph plain = build_plainly(&n);
+    weights_init(&weights, n.name, DTYPE_F32, find_weight, &plain);
+    session *s = session_create(options, &err);
+    plan *p = session_bind(s, &n, &(input_shapes){{type.shape, type.shape}}, &err);
+    must(p);
+    for (stored_weight *w = weights.items; w < weights.items + weights.count; w++) {
+        w->source.type = (tensor_type){DTYPE_F32, LAYOUT_PLAIN, w->type.shape};
+        w->source.data = w->replacement = malloc(type_bytes(&w->source.type));
+        fill_by_name(w->name, &w->source.type, w->replacement);
+    }
+
+    // The loop's first turn sees another x, so that nothing which it leaves behind can pass for the answer.
+    float values[2 * 3 * 4 * CHANNELS];
+    fill_by_name("fixed", &type, values);
+    must(session_start(s, p, &err) && session_write(s, 1, DTYPE_F32, values, &err) && session_run_hoisted(s, &err));
+    must(session_write(s, 0, DTYPE_F32, values, &err) && session_run(s, &err));
+    fill_by_name("x", &type, values);
+    must(session_write(s, 0, DTYPE_F32, values, &err) && session_run(s, &err));
+    for (int output = 0; output < 2; output++) {
+        must(session_read(s, output, DTYPE_F32, values, &err));
+        const double error = relative_error(values, evaluate(&plain, output), COUNT_OF(values));
+        if (!(error < 1e-4)) fail_msg("graph %d is off by %g", (int)seed, error);
+    }
+    session_destroy(s);
+    weights_free(&weights);
+    graph_free(&plain);
+}
+
+static void random_graphs_keep_their_meaning(void **state) {
+    session_options options = {0};
+    must(cpu_backend.describe(NULL, 2, &options.target, &err));
+    for (int seed = 0; seed < GRAPHS; seed++) {
+        options.disabled_passes = seed % 3 ? 0 : (pass_set)1 << seed / 3 % 12;
+        check_graph(seed, &options);
+    }
+}
+
+// A device whose memory the host cannot reach: its addresses lie far from any mapping.
+#define FAR ((uintptr_t)1 << 60)
+
+static void *near(const void *address) {
+    must((uintptr_t)address >= FAR);
+    return (char *)address - FAR;
+}
+
+static void *far_alloc(device *d, size_t size, gesso_error *error) {
+    return (char *)cpu_backend.alloc(d, size, error) + FAR;
+}
+
+static void far_release(device *d, void *memory, size_t size) {
+    cpu_backend.release(d, near(memory), size);
+}
+
+static bool far_upload(device *d, void *to, const void *from, size_t size, gesso_error *error) {
+    return memcpy(near(to), from, size);
+}
+
+static bool far_download(device *d, void *to, const void *from, size_t size, gesso_error *error) {
+    return memcpy(to, near(from), size);
+}
+
+static program *far_prepare(device *d, const step *steps, int count, void *workspace, gesso_error *error) {
+    static step own[16 * NODES];
+    for (int index = 0; index < count; index++) {
+        own[index] = steps[index];
+        op_call *call = &own[index].call;
+        call->out.data = near(call->out.data);
+        for (int i = 0; i < MAX_OPERANDS; i++)
+            if (present(&call->in[i]) && !(steps[index].host_operands >> i & 1)) call->in[i].data = near(call->in[i].data);
+    }
+    return cpu_backend.prepare(d, own, count, near(workspace), error);
+}
+
+static void a_device_with_its_own_memory_fits_the_interface(void **state) {
+    backend far = cpu_backend;
+    far.alloc = far_alloc;
+    far.release = far_release;
+    far.upload = far_upload;
+    far.download = far_download;
+    far.prepare = far_prepare;
+    session_options options = {0};
+    must(cpu_backend.describe(NULL, 1, &options.target, &err));
+    options.target.backend = &far;
+    for (int seed = 0; seed < 10; seed++) check_graph(seed, &options);
+}
+
+static void count_piece(void *counts, int64_t piece, int thread) {
+    atomic_fetch_add((atomic_int *)counts + piece, 1);
+}
+
+static void the_pool_runs_each_piece_once(void **state) {
+    enum { PIECES = 50, RUNS = 40 };
+    atomic_int counts[PIECES] = {0};
+    pool *p = pool_create(5, &err);
+    for (int run = 0; run < RUNS * (PIECES + 1); run++) pool_run(p, run % (PIECES + 1), count_piece, counts);
+    pool_destroy(p);
+    for (int i = 0; i < PIECES; i++) assert_int_equal(counts[i], RUNS * (PIECES - i));
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(random_graphs_keep_their_meaning),
+        cmocka_unit_test(a_device_with_its_own_memory_fits_the_interface),
+        cmocka_unit_test(the_pool_runs_each_piece_once),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,98 @@
+"""Compares gesso with diffusers, live: full-size SD 1.5 on seeded weights, the demo model, and real VAEs.
+
+python -m tools.parity [networks] [pictures] [demo] [real-vae]
+"""
+
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from types import SimpleNamespace
+from typing import Any
+
+import diffusers
+import numpy as np
+from PIL import Image
+from skimage import data
+
+from tools import cases, program
+from tools.cases import Picture
+from tools.reference import models
+from tools.seeded import AGREEMENT, ROOT, Array, relative_error
+
+# A check's name, and its error; or why it was skipped.
+Results = Iterator[tuple[str, float | str]]
+
+
+def compare_network(model: object, pipe: Any, part: str, inputs: dict[str, Array], *flags: str) -> Results:
+    actual = program.run_network(model, part, inputs, *flags)
+    size = "x".join(map(str, next(iter(inputs.values())).shape))
+    for name, expected in models.run_network(pipe, part, inputs).items():
+        yield f"{part} {name} from {size}", relative_error(actual[name], expected)
+
+
+def compare_picture(model: object, pipe: Any, p: Picture) -> Results:
+    error = relative_error(program.final_latents(model, *p.flags()), models.paint(pipe, p))
+    yield f"latents at {p.width}x{p.height}, {p.steps} steps of {p.sampler} {p.schedule}, {p.prompt[:12]!r}", error
+
+
+def networks() -> Results:
+    folder = models.seeded_folder("sd15", models.FULL)
+    pipe = models.load(folder)
+    for size in ((512, 512), (136, 72)):
+        for part, inputs in cases.network_inputs(models.FULL, *size).items():
+            yield from compare_network(folder, pipe, part, inputs)
+
+
+def pictures() -> Results:
+    folder = models.seeded_folder("sd15", models.FULL)
+    pipe = models.load(folder)
+    chosen = [Picture(width=512, height=512, steps=2), Picture(width=136, height=72)]
+    chosen += [replace(cases.PICTURES[name], width=136, height=72, steps=3) for name in ("accents", "cjk", "emoji")]
+    for picture in chosen:
+        yield from compare_picture(folder, pipe, picture)
+
+
+def demo() -> Results:
+    pipe = models.load(ROOT / "models/demo")
+    documents = {"unet/config.json": pipe.unet.config, "text_encoder/config.json": pipe.text_encoder.config.to_dict()}
+    for part, inputs in cases.network_inputs(documents, 128, 128).items():
+        yield from compare_network("demo", pipe, part, inputs)
+    for picture in (Picture(), Picture("a blue tent in the snow", "night", sampler="euler", schedule="linspace")):
+        yield from compare_picture("demo", pipe, replace(picture, width=128, height=128))
+
+
+def real_vae() -> Results:
+    photograph = (data.astronaut()[::2, ::2].transpose(2, 0, 1)[None] / 127.5 - 1).astype(np.float32)
+    for name in ("stabilityai/sd-vae-ft-mse", "stabilityai/sd-vae-ft-ema"):
+        try:
+            program.gesso("inspect", name, "--precision", "fp32", "-q")
+        except RuntimeError as refusal:
+            if "model hub" not in str(refusal):
+                raise
+            yield name, str(refusal).strip()
+            continue
+        pipe = SimpleNamespace(vae=diffusers.AutoencoderKL.from_pretrained(name))
+        latents = {"latent_sample": models.run_network(pipe, "vae_encoder", {"": photograph})["latent_parameters"][:, :4]}
+        yield from compare_network(name, pipe, "vae_encoder", {"sample": photograph}, "--precision=fp32")
+        yield from compare_network(name, pipe, "vae_decoder", latents, "--precision=fp32")
+        decoded = program.run_network(name, "vae_decoder", latents, "--precision=fp32")["sample"][0]
+        pixels = ((decoded.transpose(1, 2, 0).clip(-1, 1) + 1) * 127.5).round().astype(np.uint8)
+        Image.fromarray(pixels).save(program.BUILD / f"{name.split('/')[1]}.png")
+
+
+GROUPS = {"networks": networks, "pictures": pictures, "demo": demo, "real-vae": real_vae}
+
+
+def main() -> None:
+    counts = {"passed": 0, "failed": 0, "skipped": 0}
+    for group in sys.argv[1:] or GROUPS:
+        for name, error in GROUPS[group]():
+            verdict = "skipped" if isinstance(error, str) else "passed" if error <= AGREEMENT else "failed"
+            counts[verdict] += 1
+            print(f"{verdict:8}{group}: {name}: {error if isinstance(error, str) else f'{error:.1e}'}", flush=True)
+    print(", ".join(f"{count} {verdict}" for verdict, count in counts.items()))
+    sys.exit(counts["failed"] > 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,156 @@
+"""Stable Diffusion in diffusers, at toy width and at full size: the reference for everything that gesso computes."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import diffusers
+import torch
+import transformers
+
+from tools import seeded
+from tools.cases import Picture
+from tools.seeded import CACHE, Array
+
+diffusers.logging.set_verbosity_error()
+transformers.logging.set_verbosity_error()
+diffusers.logging.disable_progress_bar()
+transformers.logging.disable_progress_bar()
+
+
+def sd1_documents(text: dict[str, Any], unet: dict[str, Any], vae: dict[str, Any]) -> dict[str, Any]:
+    """Like the published configs, these leave out whatever has its default value."""
+    return {
+        "model_index.json": {
+            "_class_name": "StableDiffusionPipeline",
+            "scheduler": ["diffusers", "PNDMScheduler"],
+            "text_encoder": ["transformers", "CLIPTextModel"],
+            "tokenizer": ["transformers", "CLIPTokenizer"],
+            "unet": ["diffusers", "UNet2DConditionModel"],
+            "vae": ["diffusers", "AutoencoderKL"],
+        },
+        "scheduler/scheduler_config.json": {
+            "_class_name": "PNDMScheduler",
+            "beta_schedule": "scaled_linear",
+            "beta_start": 0.00085,
+            "beta_end": 0.012,
+            "steps_offset": 1,
+        },
+        "text_encoder/config.json": {
+            "architectures": ["CLIPTextModel"],
+            "model_type": "clip_text_model",
+            "vocab_size": 49408,
+            "eos_token_id": 2,
+            **text,
+        },
+        "unet/config.json": {"_class_name": "UNet2DConditionModel", "in_channels": 4, "out_channels": 4, **unet},
+        "vae/config.json": {
+            "_class_name": "AutoencoderKL",
+            "down_block_types": ["DownEncoderBlock2D"] * 4,
+            "up_block_types": ["UpDecoderBlock2D"] * 4,
+            "layers_per_block": 2,
+            **vae,
+        },
+    }
+
+
+# Each dimension has a value of its own, and many are no multiple of a vector's width.
+TOY = sd1_documents(
+    {"hidden_size": 56, "intermediate_size": 88, "num_hidden_layers": 3, "num_attention_heads": 4},
+    {
+        "block_out_channels": [32, 48, 72, 80],
+        "attention_head_dim": 2,
+        "norm_num_groups": 8,
+        "cross_attention_dim": 56,
+        "sample_size": 8,
+    },
+    {"block_out_channels": [12, 20, 28, 36], "norm_num_groups": 4, "sample_size": 64},
+)
+FULL = sd1_documents(
+    {"hidden_size": 768, "intermediate_size": 3072, "num_hidden_layers": 12, "num_attention_heads": 12},
+    {"cross_attention_dim": 768, "sample_size": 64},
+    {"block_out_channels": [128, 256, 512, 512], "sample_size": 512},
+)
+
+
+def recipe(documents: dict[str, Any]) -> dict[str, Any]:
+    with torch.device("meta"):
+        networks = {
+            "text_encoder": transformers.CLIPTextModel(
+                transformers.CLIPTextConfig(**documents["text_encoder/config.json"])
+            ),
+            "unet": diffusers.UNet2DConditionModel.from_config(documents["unet/config.json"]),
+            "vae": diffusers.AutoencoderKL.from_config(documents["vae/config.json"]),
+        }
+    shapes = {
+        component: {name: list(p.shape) for name, p in network.named_parameters()}
+        for component, network in networks.items()
+    }
+    return {"documents": documents, "weights": shapes}
+
+
+def seeded_folder(name: str, documents: dict[str, Any]) -> Path:
+    """The model's folder in the user's cache, written on first use."""
+    folder, stamp = CACHE / "seeded" / name, json.dumps(documents)
+    if not (folder / "stamp").exists() or (folder / "stamp").read_text() != stamp:
+        seeded.write_pipeline(folder, recipe(documents))
+        seeded.write_clip_tokenizer(folder / "tokenizer")
+        (folder / "stamp").write_text(stamp)
+    return folder
+
+
+def load(folder: Path) -> Any:
+    pipe = diffusers.StableDiffusionPipeline.from_pretrained(
+        folder, safety_checker=None, feature_extractor=None, requires_safety_checker=False, dtype=torch.float32
+    )
+    pipe.set_progress_bar_config(disable=True)
+    pipe.training_config = json.loads((folder / "scheduler/scheduler_config.json").read_text())
+    return pipe
+
+
+@torch.no_grad()
+def run_network(pipe: Any, part: str, inputs: dict[str, Array]) -> dict[str, Array]:
+    tensors = [torch.from_numpy(value) for value in inputs.values()]
+    if part == "text_encoder":
+        outputs = dict(pipe.text_encoder(*tensors))
+    elif part == "unet":
+        outputs = {"out_sample": pipe.unet(*tensors).sample}
+    elif part == "vae_encoder":
+        outputs = {"latent_parameters": pipe.vae.encode(*tensors).latent_dist.parameters}
+    else:
+        outputs = {"sample": pipe.vae.decode(*tensors).sample}
+    return {name: value.numpy() for name, value in outputs.items()}
+
+
+def prompt_arguments(pipe: Any, picture: Picture) -> dict[str, Any]:
+    """Diffusers cuts a long prompt short, so that one is encoded here, 75 tokens at a time."""
+    tokenizer = pipe.tokenizer
+    both = tokenizer([picture.prompt, picture.negative], add_special_tokens=False).input_ids
+    longest = max(map(len, both))
+    if longest <= 75:
+        return {"prompt": picture.prompt, "negative_prompt": picture.negative}
+
+    def encode(ids: list[int]) -> torch.Tensor:
+        chunks = [[tokenizer.bos_token_id, *ids[i : i + 75], tokenizer.eos_token_id] for i in range(0, longest, 75)]
+        padded = torch.tensor([chunk + [tokenizer.pad_token_id] * (77 - len(chunk)) for chunk in chunks])
+        states: torch.Tensor = pipe.text_encoder(padded).last_hidden_state
+        return states.flatten(0, 1)[None]
+
+    return {"prompt_embeds": encode(both[0]), "negative_prompt_embeds": encode(both[1])}
+
+
+@torch.no_grad()
+def paint(pipe: Any, picture: Picture, output_type: str = "latent") -> Any:
+    kind = diffusers.EulerDiscreteScheduler if picture.sampler == "euler" else diffusers.DPMSolverMultistepScheduler
+    settings = {**pipe.training_config, "timestep_spacing": "linspace"}
+    pipe.scheduler = kind.from_config(settings, use_karras_sigmas=picture.schedule == "karras")
+    made = pipe(
+        **prompt_arguments(pipe, picture),
+        width=picture.width,
+        height=picture.height,
+        num_inference_steps=picture.steps,
+        guidance_scale=picture.guidance,
+        generator=torch.Generator("cpu").manual_seed(picture.seed),
+        output_type=output_type,
+    ).images
+    return made.numpy() if output_type == "latent" else made[0]

@@ -1,0 +1,102 @@
+"""Each op in PyTorch, written out as graphs of constants with the result that PyTorch gives."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from diffusers.models.embeddings import get_timestep_embedding
+from torch import Tensor
+from torch.nn import functional
+
+from tools.seeded import values
+
+
+def sample(name: str, *shape: int) -> Tensor:
+    return torch.from_numpy(values(name, shape)).mul(16).round().div(8).double()
+
+
+def constant(label: str, value: Tensor) -> str:
+    kind = "fp32" if value.is_floating_point() else "int32"
+    numbers = " ".join(f"{x:.8g}" for x in value.flatten().tolist())
+    return f"%{label} = constant {kind} {'x'.join(map(str, value.shape))} [ {numbers} ]"
+
+
+def case(op: str, settings: str, expected: Tensor, **operands: Tensor) -> str:
+    lines = [constant(name, value) for name, value in operands.items()]
+    lines.append(f"%actual = {op} {' '.join(f'{name}=%{name}' for name in operands)} {settings}".rstrip())
+    return "\n".join([*lines, constant("expected", expected), 'output "actual" %actual', 'output "expected" %expected'])
+
+
+def dense_cases() -> Iterator[str]:
+    x, tail, affine = sample("x", 2, 3, 4, 2), sample("tail", 2, 3, 4, 1), sample("affine", 2, 2, 3)
+    kernel, bias, addend = sample("kernel", 4, 3, 3, 3), sample("bias", 4), sample("addend", 2, 1, 1, 4)
+    joined = functional.silu(torch.cat([x, tail], -1) * affine[:, None, :1] + affine[:, None, 1:])
+    fused = {"x": x, "tail": tail, "bias": bias, "affine": affine}
+    enlarged = functional.interpolate(joined.movedim(3, 1), size=(5, 8))
+    y = functional.conv2d(enlarged, kernel, bias, padding=1).movedim(1, 3) + addend
+    settings = "act=silu stride=1 pad_before=1 pad_after=1 upsample=1 crop_height=1"
+    yield case("conv", settings, y, kernel=kernel, addend=addend, **fused)
+    y = functional.conv2d(functional.pad(x.movedim(3, 1), (0, 1, 0, 1)), kernel[:, :2, :2], stride=2).movedim(1, 3)
+    yield case("conv", "stride=2 pad_after=1", y, x=x, kernel=kernel[:, :2, :2])
+    value, gate = functional.linear(joined, kernel[..., 0, 0], bias).chunk(2, -1)
+    yield case(
+        "linear", "act=silu gated=1", value * functional.gelu(gate) + x, kernel=kernel[..., 0, 0], addend=x, **fused
+    )
+
+
+def attention_cases() -> Iterator[str]:
+    for keys, causal in ((5, False), (3, True)):
+        q, k, v = sample("q", 2, 3, 8), sample("k", 2, keys, 8), sample("v", 2, keys, 8)
+        split = (t.unflatten(-1, (2, 4)).transpose(1, 2) for t in (q, k, v))
+        y = functional.scaled_dot_product_attention(*split, is_causal=causal).transpose(1, 2).flatten(2)
+        yield case("attention", f"heads=2 causal={causal:d}", y, q=q, k=k, v=v)
+
+
+def norm_cases() -> Iterator[str]:
+    x, like, scale, shift = sample("x", 2, 5, 6), sample("like", 2, 3, 6), sample("scale", 6), sample("shift", 6)
+    learned = {"scale": scale, "shift": shift}
+    y = functional.group_norm(x.movedim(2, 1), 3, scale, shift, 0.1).movedim(1, 2)
+    yield case("group_norm", "epsilon=0.1 groups=3 act=silu", functional.silu(y), x=x, **learned)
+    yield case("layer_norm", "epsilon=0.1", functional.layer_norm(x, (6,), scale, shift, 0.1), x=x, **learned)
+    variance, mean = (t.repeat_interleave(2, -1) for t in torch.var_mean(like.view(2, 3, 3, 2), (1, 3), correction=0))
+    factor = scale / (variance + 0.1).sqrt()
+    affine = torch.stack([factor, shift - mean * factor], 1)
+    yield case("group_affine", "epsilon=0.1 groups=3", affine, x=like[..., :3], tail=like[..., 3:], **learned)
+    yield case("group_norm", "epsilon=0.1 groups=3", x * affine[:, :1] + affine[:, 1:], x=x, like=like, **learned)
+
+
+def arithmetic_cases() -> Iterator[str]:
+    a, b, mix = sample("a", 2, 1, 4), sample("b", 3, 1), sample("mix", 3, 2)
+    yield case("add", "", a + b, a=a, b=b)
+    yield case("mul", "", b * a, a=b, b=a)
+    yield case("activate", "act=silu", functional.silu(a), x=a)
+    yield case("activate", "act=gelu", functional.gelu(a), x=a)
+    yield case("activate", "act=quick_gelu", a * torch.sigmoid(1.702 * a), x=a)
+    yield case("combine", "", torch.tensordot(mix, a, 1), x=a, coefficients=mix)
+    for flip in (0, 1):
+        waves = get_timestep_embedding(b.flatten(), 8, bool(flip), 1 - flip)
+        yield case("sinusoid", f"width=8 cosine_first={flip} frequency_shift={1 - flip}", waves, x=b)
+
+
+def movement_cases() -> Iterator[str]:
+    x = torch.arange(math.prod((2, 3, 2, 4))).view(2, 3, 2, 4).double()
+    ids = torch.tensor([[1, 5, 5], [4, 0, 1]])
+    yield case("reshape", "fp32 6x8", x.view(6, 8), x=x)
+    yield case("transpose", "axis=1 place=3", x.movedim(1, 3), x=x)
+    yield case("transpose", "axis=3 place=1", x.movedim(3, 1), x=x)
+    yield case("concat", "axis=1", torch.cat([x, x[:, 1:]], 1), a=x, b=x[:, 1:])
+    yield case("concat", "axis=3", torch.cat([x[..., 3:], x], 3), a=x[..., 3:], b=x)
+    yield case("slice", "axis=1 start=1 end=3", x[:, 1:3], x=x)
+    yield case("slice", "axis=3 start=2 end=3", x[..., 2:3], x=x)
+    yield case("repeat", "times=2", x.repeat(2, 1, 1, 1), x=x)
+    enlarged = functional.interpolate(x.movedim(3, 1), size=(5, 4)).movedim(1, 3)
+    yield case("upsample", "", enlarged, x=x, like=torch.zeros(1, 5, 4, 1))
+    yield case("gather", "", functional.embedding(ids, x.view(6, 8)), table=x.view(6, 8), index=ids)
+    states = x.flatten(2)
+    yield case("pick_token", "token=-1", states[[0, 1], ids.argmax(1)], x=states, ids=ids)
+    yield case("pick_token", "token=1", states[[0, 1], (ids == 1).int().argmax(1)], x=states, ids=ids)
+
+
+def listings() -> str:
+    groups = dense_cases, attention_cases, norm_cases, arithmetic_cases, movement_cases
+    return "\n\n".join(listing for group in groups for listing in group()) + "\n"
