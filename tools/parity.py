@@ -72,7 +72,9 @@ def real_vae() -> Results:
             yield name, str(refusal).strip()
             continue
         pipe = SimpleNamespace(vae=diffusers.AutoencoderKL.from_pretrained(name))
-        latents = {"latent_sample": models.run_network(pipe, "vae_encoder", {"": photograph})["latent_parameters"][:, :4]}
+        latents = {
+            "latent_sample": models.run_network(pipe, "vae_encoder", {"": photograph})["latent_parameters"][:, :4]
+        }
         yield from compare_network(name, pipe, "vae_encoder", {"sample": photograph}, "--precision=fp32")
         yield from compare_network(name, pipe, "vae_decoder", latents, "--precision=fp32")
         decoded = program.run_network(name, "vae_decoder", latents, "--precision=fp32")["sample"][0]

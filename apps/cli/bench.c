@@ -100,12 +100,14 @@ static json_t *summarise(const settings *s, timed_stage *stage) {
     qsort(t, n, sizeof *t, quickest_first);
     const double median = (t[(n - 1) / 2] + t[n / 2]) / 2, slow = t[(99 * n - 1) / 100];
     if (!s->json)
-        printf("%-13s least %.1f ms, median %.1f ms, 99th percentile %.1f ms, over %d\n", stage->name, t[0] * 1e3, median * 1e3, slow * 1e3, n);
+        printf("%-13s least %.1f ms, median %.1f ms, 99th percentile %.1f ms, over %d\n", stage->name, t[0] * 1e3,
+               median * 1e3, slow * 1e3, n);
     return json_pack("{s:f, s:f, s:f, s:i}", "least", t[0], "median", median, "p99", slow, "runs", n);
 }
 
 void run_bench(const settings *s) {
-    if (s->warmup < 0 || s->warmup > MAX_RUNS || s->runs > MAX_RUNS) quit(EXIT_USAGE, "--warmup and --runs go up to %d", MAX_RUNS);
+    if (s->warmup < 0 || s->warmup > MAX_RUNS || s->runs > MAX_RUNS)
+        quit(EXIT_USAGE, "--warmup and --runs go up to %d", MAX_RUNS);
     benchmark b = {.warmup = (int)s->warmup, .runs = s->runs ? s->runs : 3};
     for (size_t i = 0; i < COUNT_OF(b.stages); i++) b.stages[i].seconds = must(calloc(b.runs, sizeof(double)));
     gesso_open_options options = open_options(s);
@@ -119,7 +121,8 @@ void run_bench(const settings *s) {
     const gesso_model_info *info = gesso_model_describe(model);
     const bool picture = info->width;
     if (picture && s->shapes) quit(EXIT_USAGE, "--shapes is for one network; choose it with --part");
-    if (!picture && (s->width || s->height || !isnan(s->cfg_scale))) quit(EXIT_USAGE, "give one network its size with --shapes");
+    if (!picture && (s->width || s->height || !isnan(s->cfg_scale)))
+        quit(EXIT_USAGE, "give one network its size with --shapes");
     if (picture) time_picture(s, model, &b);
     const double bind_seconds = picture ? 0 : time_network(s, model, &b);
 
@@ -134,9 +137,11 @@ void run_bench(const settings *s) {
     json_t *stages = json_object();
     for (int i = 0; i <= picture; i++) json_object_set_new(stages, b.stages[i].name, summarise(s, &b.stages[i]));
     for (int i = 0; i <= picture && s->profile; i++)
-        json_object_set_new(json_object_get(stages, b.stages[i].name), "profile", profile_report(&b.stages[i].profile, peak, s));
-    print_json(s, json_pack("{s:i, s:s, s:f, s:o*, s:f, s:o}", "threads", info->threads, "isa", info->isa, "open_seconds", open_seconds,
-                            "bind_seconds", picture ? NULL : json_real(bind_seconds), "peak_memory", peak_memory(), "stages", stages));
+        json_object_set_new(json_object_get(stages, b.stages[i].name), "profile",
+                            profile_report(&b.stages[i].profile, peak, s));
+    print_json(s, json_pack("{s:i, s:s, s:f, s:o*, s:f, s:o}", "threads", info->threads, "isa", info->isa,
+                            "open_seconds", open_seconds, "bind_seconds", picture ? NULL : json_real(bind_seconds),
+                            "peak_memory", peak_memory(), "stages", stages));
     for (size_t i = 0; i < COUNT_OF(b.stages); i++) free(b.stages[i].seconds);
     gesso_close(model);
 }

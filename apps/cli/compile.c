@@ -24,7 +24,8 @@ static void learn_input(const string_list *folders, const gesso_port *port, char
         check(gesso_tensor_load(path, &sample, &error), &error);
         gesso_tensor_release(&sample);
         if (sample.rank == 0) sample.shape[sample.rank++] = 1;
-        if (sample.rank != port->rank) quit(EXIT_FAILED, "%s has %d axes, but the input takes %d", path, sample.rank, port->rank);
+        if (sample.rank != port->rank)
+            quit(EXIT_FAILED, "%s has %d axes, but the input takes %d", path, sample.rank, port->rank);
         for (int axis = 0; axis < port->rank; axis++) sizes[axis * count + i] = sample.shape[axis];
     }
     for (int axis = 0; axis < port->rank; axis++) {
@@ -34,7 +35,8 @@ static void learn_input(const string_list *folders, const gesso_port *port, char
     }
     for (int corner = 0; corner < CORNERS; corner++) {
         const size_t used = strlen(lists[corner]);
-        snprintf(lists[corner] + used, LIST_BYTES - used, "%s:%s,", port->name, label_shape(port->rank, corners[corner]).chars);
+        snprintf(lists[corner] + used, LIST_BYTES - used, "%s:%s,", port->name,
+                 label_shape(port->rank, corners[corner]).chars);
     }
     free(sizes);
 }
@@ -45,7 +47,8 @@ static void learn_profile(const settings *s, gesso_open_options *options) {
     gesso_model *model = open_model(s, options);
     if (gesso_model_part(model, 1)) quit(EXIT_USAGE, "--shapes-from is for one network; choose it with --part");
     const gesso_port *port;
-    for (size_t i = 0; (port = gesso_part_input(gesso_model_part(model, 0), i)); i++) learn_input(&s->shapes_from, port, lists);
+    for (size_t i = 0; (port = gesso_part_input(gesso_model_part(model, 0), i)); i++)
+        learn_input(&s->shapes_from, port, lists);
     gesso_close(model);
     options->min_shapes = lists[LEAST];
     options->opt_shapes = lists[MIDDLE];
@@ -84,8 +87,9 @@ static void save(const settings *s, gesso_model *model, double start) {
     const double seconds = seconds_now() - start;
     note("%s in %.1f s", label_bytes((double)file.st_size).chars, seconds);
     if (!s->json) puts(s->output);
-    print_json(s, json_pack("{s:o, s:I, s:o, s:f, s:f}", "path", json_text(s->output), "bytes", (json_int_t)file.st_size,
-                            "reserved_bytes", reserved, "seconds", seconds, "peak_memory", peak_memory()));
+    print_json(s,
+               json_pack("{s:o, s:I, s:o, s:f, s:f}", "path", json_text(s->output), "bytes", (json_int_t)file.st_size,
+                         "reserved_bytes", reserved, "seconds", seconds, "peak_memory", peak_memory()));
 }
 
 void run_compile(const settings *s) {

@@ -75,18 +75,21 @@ void *must(void *allocation) {
 }
 
 void show_log(void *user, gesso_log_level level, const char *message) {
-    if (level != GESSO_LOG_DEBUG || console.verbose) note("%s%s", level == GESSO_LOG_WARNING ? "warning: " : "", message);
+    if (level != GESSO_LOG_DEBUG || console.verbose)
+        note("%s%s", level == GESSO_LOG_WARNING ? "warning: " : "", message);
 }
 
 void show_pass(void *user, const gesso_pass *p) {
-    fprintf(stderr, "%-13s %-17s %4d rewrites, %4d -> %4d nodes, %6.2f ms\n", p->part, p->name, p->rewrites, p->nodes_before,
-            p->nodes_after, p->seconds * 1e3);
+    fprintf(stderr, "%-13s %-17s %4d rewrites, %4d -> %4d nodes, %6.2f ms\n", p->part, p->name, p->rewrites,
+            p->nodes_before, p->nodes_after, p->seconds * 1e3);
 }
 
 static label describe_progress(const gesso_progress *p, double elapsed) {
-    const bool in_bytes = p->stage == GESSO_STAGE_DOWNLOAD || p->stage == GESSO_STAGE_LOAD || p->stage == GESSO_STAGE_WRITE;
+    const bool in_bytes =
+        p->stage == GESSO_STAGE_DOWNLOAD || p->stage == GESSO_STAGE_LOAD || p->stage == GESSO_STAGE_WRITE;
     label l;
-    int used = in_bytes ? snprintf(l.chars, sizeof l.chars, "%.20s of %.20s", label_bytes((double)p->done).chars, label_bytes((double)p->total).chars)
+    int used = in_bytes ? snprintf(l.chars, sizeof l.chars, "%.20s of %.20s", label_bytes((double)p->done).chars,
+                                   label_bytes((double)p->total).chars)
                         : snprintf(l.chars, sizeof l.chars, "%" PRId64 "/%" PRId64, p->done, p->total);
     if (p->done == p->total) {
         snprintf(l.chars + used, sizeof l.chars - used, " in %.1f s", elapsed);
@@ -98,7 +101,8 @@ static label describe_progress(const gesso_progress *p, double elapsed) {
 }
 
 static void draw_progress(const gesso_progress *p, double elapsed) {
-    static const char *const verbs[] = {"downloading", "loading", "reading the prompt", "sampling", "decoding", "writing"};
+    static const char *const verbs[] = {"downloading", "loading",  "reading the prompt",
+                                        "sampling",    "decoding", "writing"};
     const bool named = p->stage == GESSO_STAGE_DOWNLOAD || p->stage == GESSO_STAGE_LOAD;
     const label state = describe_progress(p, elapsed);
     if (!console.terminal) {
@@ -109,8 +113,8 @@ static void draw_progress(const gesso_progress *p, double elapsed) {
     for (int i = 0; i < BAR_CELLS; i++) bar[i] = i * p->total < p->done * BAR_CELLS ? '#' : '.';
     const int subject = named ? (int)strcspn(p->subject, "/") : 0;
     console.bar_showing = p->done < p->total;
-    fprintf(stderr, "\r\033[K%s%s%.*s [%s] %s%s", verbs[p->stage], named ? " " : "", subject < 12 ? subject : 12, p->subject, bar,
-            state.chars, console.bar_showing ? "" : "\n");
+    fprintf(stderr, "\r\033[K%s%s%.*s [%s] %s%s", verbs[p->stage], named ? " " : "", subject < 12 ? subject : 12,
+            p->subject, bar, state.chars, console.bar_showing ? "" : "\n");
 }
 
 // A task that is over quickly is not shown at all, except for the sampling itself.

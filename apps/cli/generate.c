@@ -39,9 +39,11 @@ static file_name picture_name(const settings *s, int index, int *next) {
     const char *output = s->output ? s->output : "";
     const bool slashed = !*output || output[strlen(output) - 1] == '/';
     struct stat found;
-    if (!slashed && (stat(output, &found) != 0 || !S_ISDIR(found.st_mode))) return numbered(output, index + 1, s->count > 1);
+    if (!slashed && (stat(output, &found) != 0 || !S_ISDIR(found.st_mode)))
+        return numbered(output, index + 1, s->count > 1);
     for (file_name name;; ++*next) {
-        check_length(snprintf(name.chars, PATH_BYTES, "%s%s%s-%05d.png", output, slashed ? "" : "/", s->prefix ? s->prefix : "gesso", *next));
+        check_length(snprintf(name.chars, PATH_BYTES, "%s%s%s-%05d.png", output, slashed ? "" : "/",
+                              s->prefix ? s->prefix : "gesso", *next));
         if (lstat(name.chars, &found) != 0) return name;
     }
 }
@@ -59,7 +61,8 @@ gesso_generate_options generate_options(const settings *s) {
     o.seed = s->seed;
     if (s->steps) o.steps = s->steps;
     if (!isnan(s->cfg_scale)) o.cfg_scale = (float)s->cfg_scale;
-    if (s->rng && strcmp(s->rng, "cuda") != 0 && strcmp(s->rng, "cpu") != 0) quit(EXIT_USAGE, "--rng takes cuda or cpu, not '%s'", s->rng);
+    if (s->rng && strcmp(s->rng, "cuda") != 0 && strcmp(s->rng, "cpu") != 0)
+        quit(EXIT_USAGE, "--rng takes cuda or cpu, not '%s'", s->rng);
     if (s->rng && strcmp(s->rng, "cpu") == 0) o.rng = GESSO_RNG_CPU;
     gesso_error error;
     check(gesso_generate_check(&o, &error), &error);
@@ -93,13 +96,14 @@ void run_generate(const settings *s) {
         const file_name name = picture_name(s, index, &next);
         check(gesso_image_save(image, name.chars, &error), &error);
         if (s->save_latents)
-            check(gesso_tensor_save(&image->latents, numbered(s->save_latents, index + 1, count > 1).chars, &error), &error);
+            check(gesso_tensor_save(&image->latents, numbered(s->save_latents, index + 1, count > 1).chars, &error),
+                  &error);
         const double seconds = seconds_now() - start;
         note("%dx%d, seed %" PRId64 ", %.1f s", image->width, image->height, image->seed, seconds);
         if (!s->json) puts(name.chars), fflush(stdout);
-        json_array_append_new(pictures, json_pack("{s:o, s:I, s:i, s:i, s:f, s:s}", "path", json_text(name.chars), "seed",
-                                                  (json_int_t)image->seed, "width", image->width, "height", image->height,
-                                                  "seconds", seconds, "parameters", image->parameters));
+        json_array_append_new(pictures, json_pack("{s:o, s:I, s:i, s:i, s:f, s:s}", "path", json_text(name.chars),
+                                                  "seed", (json_int_t)image->seed, "width", image->width, "height",
+                                                  image->height, "seconds", seconds, "parameters", image->parameters));
         options.seed = image->seed + 1;
         gesso_image_free(image);
     }

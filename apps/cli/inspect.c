@@ -8,16 +8,18 @@ static json_t *describe_ports(const gesso_part *part, bool print) {
     const gesso_port *p;
     for (size_t i = 0; (p = gesso_part_input(part, i)); i++) {
         const char *type = p->dtype == GESSO_I32 ? "int32" : "fp32";
-        json_t *port = json_pack("{s:s, s:s, s:o}", "name", p->name, "type", type, "shape", json_shape(p->rank, p->shape));
+        json_t *port =
+            json_pack("{s:s, s:s, s:o}", "name", p->name, "type", type, "shape", json_shape(p->rank, p->shape));
         if (p->has_profile)
-            json_object_update_new(port, json_pack("{s:o, s:o, s:o}", "min", json_shape(p->rank, p->min), "opt",
-                                                   json_shape(p->rank, p->typical), "max", json_shape(p->rank, p->max)));
+            json_object_update_new(port,
+                                   json_pack("{s:o, s:o, s:o}", "min", json_shape(p->rank, p->min), "opt",
+                                             json_shape(p->rank, p->typical), "max", json_shape(p->rank, p->max)));
         json_array_append_new(ports, port);
         if (!print) continue;
         printf("  input   %-22s %-5s %s", p->name, type, label_shape(p->rank, p->shape).chars);
         if (p->has_profile)
-            printf("   min %s, opt %s, max %s", label_shape(p->rank, p->min).chars, label_shape(p->rank, p->typical).chars,
-                   label_shape(p->rank, p->max).chars);
+            printf("   min %s, opt %s, max %s", label_shape(p->rank, p->min).chars,
+                   label_shape(p->rank, p->typical).chars, label_shape(p->rank, p->max).chars);
         putchar('\n');
     }
     return ports;
@@ -27,7 +29,8 @@ static json_t *describe_outputs(const gesso_context *context, const gesso_tensor
     json_t *outputs = json_array();
     const gesso_tensor *t;
     for (size_t i = 0; (t = gesso_context_output(context, i)); i++) {
-        json_array_append_new(outputs, json_pack("{s:s, s:o}", "name", t->name, "shape", json_shape(t->rank, t->shape)));
+        json_array_append_new(outputs,
+                              json_pack("{s:s, s:o}", "name", t->name, "shape", json_shape(t->rank, t->shape)));
         if (print) printf("  output  %-22s fp32  %s\n", t->name, label_shape(t->rank, t->shape).chars);
     }
     if (print)
@@ -39,11 +42,14 @@ static json_t *describe_outputs(const gesso_context *context, const gesso_tensor
 static json_t *describe_layers(const gesso_context *context, bool print) {
     json_t *layers = json_array();
     const gesso_layer *l;
-    if (print) printf("\n  %-13s %-12s %-5s %-18s %11s %11s  %s\n", "op", "kernel", "type", "result", "offset", "bytes", "layer");
+    if (print)
+        printf("\n  %-13s %-12s %-5s %-18s %11s %11s  %s\n", "op", "kernel", "type", "result", "offset", "bytes",
+               "layer");
     for (size_t i = 0; (l = gesso_context_layer(context, i)); i++) {
-        json_array_append_new(layers, json_pack("{s:s, s:s, s:s, s:s, s:o, s:I, s:I}", "name", l->name, "op", l->op, "kernel",
-                                                l->kernel, "precision", l->precision, "shape", json_shape(l->rank, l->shape),
-                                                "offset", (json_int_t)l->offset, "bytes", (json_int_t)l->bytes));
+        json_array_append_new(layers,
+                              json_pack("{s:s, s:s, s:s, s:s, s:o, s:I, s:I}", "name", l->name, "op", l->op, "kernel",
+                                        l->kernel, "precision", l->precision, "shape", json_shape(l->rank, l->shape),
+                                        "offset", (json_int_t)l->offset, "bytes", (json_int_t)l->bytes));
         if (print)
             printf("  %-13s %-12s %-5s %-18s %11zu %11zu  %s\n", l->op, l->kernel, l->precision,
                    label_shape(l->rank, l->shape).chars, l->offset, l->bytes, l->name);
@@ -56,9 +62,12 @@ static json_t *describe_weights(const gesso_part *part, bool print) {
     const gesso_weight *w;
     if (print) printf("\n  %-9s %-5s %-16s %s\n", "role", "type", "shape", "weight (layer)");
     for (size_t i = 0; (w = gesso_part_weight(part, i)); i++) {
-        json_array_append_new(weights, json_pack("{s:s, s:s, s:s, s:s, s:o}", "name", w->name, "layer", w->layer, "role",
-                                                 w->role, "precision", w->precision, "shape", json_shape(w->rank, w->shape)));
-        if (print) printf("  %-9s %-5s %-16s %s (%s)\n", w->role, w->precision, label_shape(w->rank, w->shape).chars, w->name, w->layer);
+        json_array_append_new(weights,
+                              json_pack("{s:s, s:s, s:s, s:s, s:o}", "name", w->name, "layer", w->layer, "role",
+                                        w->role, "precision", w->precision, "shape", json_shape(w->rank, w->shape)));
+        if (print)
+            printf("  %-9s %-5s %-16s %s (%s)\n", w->role, w->precision, label_shape(w->rank, w->shape).chars, w->name,
+                   w->layer);
     }
     return weights;
 }
@@ -71,10 +80,12 @@ static json_t *describe_part(const settings *s, gesso_model *model, const gesso_
     check(gesso_context_bind(context, inputs, describe_inputs(part, s->shapes, inputs), &error), &error);
 
     if (print) printf("\n%s: %s of weights", part->name, label_bytes((double)part->weight_bytes).chars);
-    if (print && part->reserved_bytes) printf("; its profile reserves %s", label_bytes((double)part->reserved_bytes).chars);
+    if (print && part->reserved_bytes)
+        printf("; its profile reserves %s", label_bytes((double)part->reserved_bytes).chars);
     if (print) putchar('\n');
-    json_t *result = json_pack("{s:s, s:I, s:I, s:I}", "name", part->name, "weight_bytes", (json_int_t)part->weight_bytes,
-                               "reserved_bytes", (json_int_t)part->reserved_bytes, "working_bytes", (json_int_t)gesso_context_memory(context));
+    json_t *result = json_pack("{s:s, s:I, s:I, s:I}", "name", part->name, "weight_bytes",
+                               (json_int_t)part->weight_bytes, "reserved_bytes", (json_int_t)part->reserved_bytes,
+                               "working_bytes", (json_int_t)gesso_context_memory(context));
     json_object_set_new(result, "inputs", describe_ports(part, print));
     json_object_set_new(result, "outputs", describe_outputs(context, inputs, print));
     if (s->list_layers) json_object_set_new(result, "layers", describe_layers(context, print));
@@ -102,10 +113,12 @@ void run_inspect(const settings *s) {
     }
     json_t *parts = json_array();
     const gesso_part *part;
-    for (size_t i = 0; (part = gesso_model_part(model, i)); i++) json_array_append_new(parts, describe_part(s, model, part));
-    print_json(s, json_pack("{s:o, s:s, s:i, s:s, s:i, s:i, s:i, s:o}", "name", json_text(info->name), "kind", info->kind,
-                            "engine_version", info->engine_version, "precision", info->precision, "clip_skip", info->clip_skip,
-                            "width", info->width, "height", info->height, "parts", parts));
+    for (size_t i = 0; (part = gesso_model_part(model, i)); i++)
+        json_array_append_new(parts, describe_part(s, model, part));
+    print_json(s,
+               json_pack("{s:o, s:s, s:i, s:s, s:i, s:i, s:i, s:o}", "name", json_text(info->name), "kind", info->kind,
+                         "engine_version", info->engine_version, "precision", info->precision, "clip_skip",
+                         info->clip_skip, "width", info->width, "height", info->height, "parts", parts));
     gesso_close(model);
 }
 
@@ -114,11 +127,17 @@ void run_devices(const settings *s) {
     gesso_device d = {.size = sizeof d};
     bool chosen = false;
     for (size_t i = 0; gesso_device_get(i, &d); i++, chosen |= d.usable) {
-        json_array_append_new(devices, json_pack("{s:s, s:s, s:b, s:i, s:I, s:I}", "name", d.name, "isa", d.isa, "usable", d.usable,
-                                                 "threads", d.threads, "l2_bytes", (json_int_t)d.l2_bytes, "l3_bytes", (json_int_t)d.l3_bytes));
+        json_array_append_new(devices, json_pack("{s:s, s:s, s:b, s:i, s:I, s:I}", "name", d.name, "isa", d.isa,
+                                                 "usable", d.usable, "threads", d.threads, "l2_bytes",
+                                                 (json_int_t)d.l2_bytes, "l3_bytes", (json_int_t)d.l3_bytes));
         if (s->json) continue;
-        if (i == 0) printf("%s: %d threads, %zu KiB of level 2 cache, %zu KiB of level 3\n", d.name, d.threads, d.l2_bytes >> 10, d.l3_bytes >> 10);
-        printf("  %-9s %s\n", d.isa, !d.usable ? "not on this processor" : chosen ? "usable" : "usable, and the default");
+        if (i == 0)
+            printf("%s: %d threads, %zu KiB of level 2 cache, %zu KiB of level 3\n", d.name, d.threads,
+                   d.l2_bytes >> 10, d.l3_bytes >> 10);
+        printf("  %-9s %s\n", d.isa,
+               !d.usable ? "not on this processor"
+               : chosen  ? "usable"
+                         : "usable, and the default");
     }
     print_json(s, json_pack("{s:o}", "devices", devices));
 }

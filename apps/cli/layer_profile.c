@@ -8,7 +8,13 @@
 enum { LAYERS_SHOWN = 25 };
 
 void profile_add(layer_profile *p, const gesso_layer *l) {
-    profile_row row = {.shape = label_shape(l->rank, l->shape), l->seconds, l->serial_seconds, l->flops, l->executed_flops, l->pieces, 1};
+    profile_row row = {.shape = label_shape(l->rank, l->shape),
+                       l->seconds,
+                       l->serial_seconds,
+                       l->flops,
+                       l->executed_flops,
+                       l->pieces,
+                       1};
     snprintf(row.part, sizeof row.part, "%s", l->part);
     snprintf(row.kind, sizeof row.kind, "%s/%s", l->op, l->kernel);
     snprintf(row.name, sizeof row.name, "%s", l->name);
@@ -48,15 +54,19 @@ static size_t sum_by_kind(const layer_profile *p, profile_row *kinds) {
 static json_t *list_rows(profile_row *rows, size_t count, size_t shown, double total, double peak) {
     qsort(rows, count, sizeof *rows, slowest_first);
     json_t *list = json_array();
-    if (shown) printf("\n%9s %6s %8s %6s %7s  %s\n", "ms", "share", "GFLOP/s", "limit", "pieces", *rows->name ? "layer" : "kind");
+    if (shown)
+        printf("\n%9s %6s %8s %6s %7s  %s\n", "ms", "share", "GFLOP/s", "limit", "pieces",
+               *rows->name ? "layer" : "kind");
     for (const profile_row *r = rows; r < rows + count; r++) {
         const double of_limit = r->executed_flops / r->seconds / peak;
-        json_array_append_new(list, json_pack("{s:s, s:s, s:s, s:f, s:f, s:f, s:f, s:I}", "kind", r->kind, "name", r->name, "shape",
-                                              r->shape.chars, "seconds", r->seconds, "flops", r->flops, "executed_flops",
-                                              r->executed_flops, "share_of_limit", of_limit, "pieces", (json_int_t)(r->pieces / r->layers)));
+        json_array_append_new(list, json_pack("{s:s, s:s, s:s, s:f, s:f, s:f, s:f, s:I}", "kind", r->kind, "name",
+                                              r->name, "shape", r->shape.chars, "seconds", r->seconds, "flops",
+                                              r->flops, "executed_flops", r->executed_flops, "share_of_limit", of_limit,
+                                              "pieces", (json_int_t)(r->pieces / r->layers)));
         if (r < rows + shown)
             printf("%9.2f %5.1f%% %8.0f %5.0f%% %7" PRId64 "  %s %s %s\n", r->seconds * 1e3, 100 * r->seconds / total,
-                   r->flops / r->seconds / 1e9, 100 * of_limit, r->pieces / r->layers, r->kind, r->shape.chars, r->name);
+                   r->flops / r->seconds / 1e9, 100 * of_limit, r->pieces / r->layers, r->kind, r->shape.chars,
+                   r->name);
     }
     return list;
 }
@@ -67,12 +77,14 @@ json_t *profile_report(layer_profile *p, double peak, const settings *s) {
     for (size_t i = 0; i < p->count; i++) accumulate(&total, &p->rows[i]);
     const double serial_share = total.serial_seconds / total.seconds;
     if (!s->json)
-        printf("\n%s: %zu layers in %.1f ms, %.0f%% of the limit of %.0f GFLOP/s; %.2f%% of the time is serial\n", p->rows->part,
-               p->count, total.seconds * 1e3, 100 * total.executed_flops / total.seconds / peak, peak / 1e9, 100 * serial_share);
+        printf("\n%s: %zu layers in %.1f ms, %.0f%% of the limit of %.0f GFLOP/s; %.2f%% of the time is serial\n",
+               p->rows->part, p->count, total.seconds * 1e3, 100 * total.executed_flops / total.seconds / peak,
+               peak / 1e9, 100 * serial_share);
     const size_t kind_count = sum_by_kind(p, kinds), layers_shown = s->json ? 0 : s->verbose ? p->count : LAYERS_SHOWN;
     json_t *by_kind = list_rows(kinds, kind_count, s->json ? 0 : kind_count, total.seconds, peak);
     json_t *by_layer = list_rows(p->rows, p->count, layers_shown, total.seconds, peak);
     free(kinds);
     free(p->rows);
-    return json_pack("{s:f, s:f, s:o, s:o}", "limit", peak, "serial_share", serial_share, "kinds", by_kind, "layers", by_layer);
+    return json_pack("{s:f, s:f, s:o, s:o}", "limit", peak, "serial_share", serial_share, "kinds", by_kind, "layers",
+                     by_layer);
 }

@@ -17,5 +17,6 @@ typedef struct {
 } layer_profile;
 
 void profile_add(layer_profile *p, const gesso_layer *layer);
-// Prints its tables unless --json was given, and frees the profile. `peak` is the machine's limit in operations a second.
+// Prints its tables unless --json was given, and frees the profile. `peak` is the machine's limit in operations a
+// second.
 json_t *profile_report(layer_profile *p, double peak, const settings *s);

@@ -7,7 +7,8 @@
 static const command COMMANDS[] = {
     {"generate", GENERATE, "-p PROMPT [-m MODEL] [-o FILE.png]", "Paint a picture from a prompt", run_generate},
     {"compile", COMPILE, "-m MODEL -o FILE.gesso", "Write an engine, of a whole model or of one part", run_compile},
-    {"run", RUN, "-m MODEL [--part PART] --input NAME=FILE.npy... -o DIR", "Run one network on NumPy files", run_network},
+    {"run", RUN, "-m MODEL [--part PART] --input NAME=FILE.npy... -o DIR", "Run one network on NumPy files",
+     run_network},
     {"bench", BENCH, "-m MODEL [--part PART] [--profile]", "Measure a picture's stages, or one network", run_bench},
     {"inspect", INSPECT, "MODEL", "Say what a model or an engine holds", run_inspect},
     {"refit", REFIT, "-m ENGINE --weights FILE -o FILE.gesso", "Replace some of an engine's weights", run_refit},
@@ -24,7 +25,8 @@ static void print_overview(FILE *to) {
 static void dispatch(int argc, char **argv) {
     const command *c = COMMANDS;
     while (strcmp(c->name, argv[0]) != 0)
-        if (++c == COMMANDS + COUNT_OF(COMMANDS)) quit(EXIT_USAGE, "there is no command '%s'; see 'gesso --help'", argv[0]);
+        if (++c == COMMANDS + COUNT_OF(COMMANDS))
+            quit(EXIT_USAGE, "there is no command '%s'; see 'gesso --help'", argv[0]);
     static settings s; // its lists last to the end
     s = parse_options(c, argc, argv);
     console_begin(&s);

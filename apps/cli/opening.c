@@ -62,7 +62,8 @@ gesso_model *open_model(const settings *s, const gesso_open_options *options) {
     gesso_error error;
     check(gesso_open(s->model ? s->model : GESSO_DEFAULT_MODEL, options, &model, &error), &error);
     const gesso_model_info *info = gesso_model_describe(model);
-    if (s->verbose) note("%s: %s, %s, on %d threads with %s", info->name, info->kind, info->precision, info->threads, info->isa);
+    if (s->verbose)
+        note("%s: %s, %s, on %d threads with %s", info->name, info->kind, info->precision, info->threads, info->isa);
     return model;
 }
 
@@ -80,8 +81,10 @@ static const char *apply_shape(const char *item, gesso_tensor *inputs, size_t co
     while (strncmp(t->name, item, length) != 0 || t->name[length])
         if (++t == inputs + count) quit(EXIT_USAGE, "--shapes: the network has no input '%.*s'", length, item);
     char *end = (char *)item + length;
-    for (t->rank = 0; *end == (t->rank ? 'x' : ':') && t->rank < GESSO_MAX_RANK;) t->shape[t->rank++] = strtoll(end + 1, &end, 10);
-    if (!t->rank || (*end && *end != ',')) quit(EXIT_USAGE, "--shapes takes a list such as sample:2x4x64x64,timestep:1");
+    for (t->rank = 0; *end == (t->rank ? 'x' : ':') && t->rank < GESSO_MAX_RANK;)
+        t->shape[t->rank++] = strtoll(end + 1, &end, 10);
+    if (!t->rank || (*end && *end != ','))
+        quit(EXIT_USAGE, "--shapes takes a list such as sample:2x4x64x64,timestep:1");
     *named = t;
     return end + strspn(end, ", ");
 }
@@ -93,7 +96,8 @@ size_t describe_inputs(const gesso_part *part, const char *shapes, gesso_tensor 
         memcpy(inputs[count].shape, port->typical, sizeof port->typical);
     }
     bool given[MAX_TENSORS] = {0};
-    for (gesso_tensor *named; count && shapes && *shapes; given[named - inputs] = true) shapes = apply_shape(shapes, inputs, count, &named);
+    for (gesso_tensor *named; count && shapes && *shapes; given[named - inputs] = true)
+        shapes = apply_shape(shapes, inputs, count, &named);
     // An input that was left out follows the first one's batch.
     for (size_t i = 1; i < count; i++)
         if (!given[i]) inputs[i].shape[0] = inputs[0].shape[0];

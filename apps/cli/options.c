@@ -37,7 +37,8 @@ void print_help(const command *c) {
         heading = NULL;
         char spelling[64];
         snprintf(spelling, sizeof spelling, "--%s %s", o->name, o->argument ? o->argument : "");
-        printf("  %c%c%c %-26s %s\n", o->letter ? '-' : ' ', o->letter ? o->letter : ' ', o->letter ? ',' : ' ', spelling, o->help);
+        printf("  %c%c%c %-26s %s\n", o->letter ? '-' : ' ', o->letter ? o->letter : ' ', o->letter ? ',' : ' ',
+               spelling, o->help);
     }
 }
 
@@ -54,7 +55,8 @@ static int64_t parse_integer(const option_entry *o, const char *text) {
 static double parse_number(const option_entry *o, const char *text) {
     char *end;
     const double value = strtod(text, &end);
-    if (end == text || *end || !isfinite(value)) quit(EXIT_USAGE, "--%s takes a number such as 7.5, not '%s'", o->name, text);
+    if (end == text || *end || !isfinite(value))
+        quit(EXIT_USAGE, "--%s takes a number such as 7.5, not '%s'", o->name, text);
     return value;
 }
 
@@ -81,7 +83,8 @@ static void store_loose(const command *c, settings *s, const char *text) {
     else if (c->id == INSPECT && !s->model)
         s->model = text;
     else
-        quit(EXIT_USAGE, "'%s' belongs to no flag%s", text, c->id == GENERATE ? "; put the prompt in quotes, after -p" : "");
+        quit(EXIT_USAGE, "'%s' belongs to no flag%s", text,
+             c->id == GENERATE ? "; put the prompt in quotes, after -p" : "");
 }
 
 static const option_entry *entry_for(const command *c, int code) {
@@ -100,7 +103,8 @@ settings parse_options(const command *c, int argc, char **argv) {
     char letters[2 * OPTION_COUNT] = "-:", *letter = letters + 2;
     for (const option_entry *o = OPTIONS; o < OPTIONS + OPTION_COUNT; o++) {
         if (!(o->commands & c->id)) continue;
-        *name++ = (struct option){o->name, o->kind != FLAG, NULL, o->letter ? o->letter : FIRST_CODE + (int)(o - OPTIONS)};
+        *name++ =
+            (struct option){o->name, o->kind != FLAG, NULL, o->letter ? o->letter : FIRST_CODE + (int)(o - OPTIONS)};
         if (o->letter) *letter++ = o->letter;
         if (o->letter && o->kind != FLAG) *letter++ = ':';
     }

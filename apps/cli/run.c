@@ -28,13 +28,15 @@ static void print_errors(const json_t *layers) {
     for (size_t i = 0; i < json_array_size(layers); i++) {
         const char *name, *op, *kernel;
         json_t *error;
-        json_unpack(json_array_get(layers, i), "{s:s, s:s, s:s, s:o}", "name", &name, "op", &op, "kernel", &kernel, "error", &error);
+        json_unpack(json_array_get(layers, i), "{s:s, s:s, s:s, s:o}", "name", &name, "op", &op, "kernel", &kernel,
+                    "error", &error);
         printf("%-9.1e %-13s %-12s %s\n", json_is_real(error) ? json_real_value(error) : NAN, op, kernel, name);
     }
 }
 
 static void locate(char path[PATH_BYTES], const char *folder, const char *name) {
-    if (snprintf(path, PATH_BYTES, "%s%s%s.npy", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name) >= PATH_BYTES)
+    if (snprintf(path, PATH_BYTES, "%s%s%s.npy", folder, folder[strlen(folder) - 1] == '/' ? "" : "/", name) >=
+        PATH_BYTES)
         quit(EXIT_USAGE, "the output's path is too long");
 }
 
@@ -64,8 +66,8 @@ void run_network(const settings *s) {
         locate(path, s->output, t->name);
         check(gesso_tensor_save(t, path, &error), &error);
         if (!s->json) puts(path);
-        json_array_append_new(written, json_pack("{s:s, s:o, s:o}", "name", t->name, "shape", json_shape(t->rank, t->shape),
-                                                 "path", json_text(path)));
+        json_array_append_new(written, json_pack("{s:s, s:o, s:o}", "name", t->name, "shape",
+                                                 json_shape(t->rank, t->shape), "path", json_text(path)));
     }
     print_json(s, json_pack("{s:o, s:o}", "outputs", written, "layers", layers));
     release_tensors(inputs, input_count);

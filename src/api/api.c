@@ -20,9 +20,11 @@ static size_t size_of_options(const void *options) {
 bool read_options(void *ours, const void *theirs, gesso_error *err) {
     if (!theirs) return true;
     const size_t known = size_of_options(ours), given = size_of_options(theirs);
-    if (given <= sizeof(size_t) || given > 4096) return FAIL(err, GESSO_INVALID_ARGUMENT, "the options were not initialised");
+    if (given <= sizeof(size_t) || given > 4096)
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "the options were not initialised");
     for (size_t i = known; i < given; i++)
-        if (((const char *)theirs)[i]) return FAIL(err, GESSO_UNSUPPORTED, "an option needs a newer gesso than " GESSO_VERSION);
+        if (((const char *)theirs)[i])
+            return FAIL(err, GESSO_UNSUPPORTED, "an option needs a newer gesso than " GESSO_VERSION);
     memcpy((size_t *)ours + 1, (const size_t *)theirs + 1, (given < known ? given : known) - sizeof(size_t));
     return true;
 }

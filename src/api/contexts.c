@@ -50,16 +50,20 @@ const gesso_part *gesso_context_part(const gesso_context *c) {
 }
 
 // Puts the caller's tensors in the order of the network's inputs.
-static bool sort_inputs(const network *n, const gesso_tensor *inputs, size_t count, tensor_view *sorted, gesso_error *err) {
+static bool sort_inputs(const network *n, const gesso_tensor *inputs, size_t count, tensor_view *sorted,
+                        gesso_error *err) {
     for (size_t i = 0; i < count; i++) {
-        const int index = require(inputs[i].name, "name of an input", err) ? network_find_input(n, inputs[i].name, err) : -1;
+        const int index =
+            require(inputs[i].name, "name of an input", err) ? network_find_input(n, inputs[i].name, err) : -1;
         if (index < 0) return false;
-        if (present(&sorted[index])) return FAIL(err, GESSO_INVALID_ARGUMENT, "the input %s is given twice", inputs[i].name);
+        if (present(&sorted[index]))
+            return FAIL(err, GESSO_INVALID_ARGUMENT, "the input %s is given twice", inputs[i].name);
         if (!view_of_tensor(&inputs[i], &sorted[index], err)) return false;
         if (inputs[i].rank == 0) sorted[index].type.shape = SHAPE(1);
     }
     for (int i = 0; i < n->input_count; i++)
-        if (!present(&sorted[i])) return FAIL(err, GESSO_INVALID_ARGUMENT, "%s needs the input %s", n->name, n->inputs[i].name);
+        if (!present(&sorted[i]))
+            return FAIL(err, GESSO_INVALID_ARGUMENT, "%s needs the input %s", n->name, n->inputs[i].name);
     return true;
 }
 
@@ -106,12 +110,14 @@ size_t gesso_context_memory(const gesso_context *c) {
 
 static bool set_destination(gesso_context *c, const gesso_tensor *t, gesso_error *err) {
     tensor_view view;
-    if (!require(t->name, "name of an output", err) || !require(t->data, "data of an output", err) || !view_of_tensor(t, &view, err))
+    if (!require(t->name, "name of an output", err) || !require(t->data, "data of an output", err) ||
+        !view_of_tensor(t, &view, err))
         return false;
     for (int i = 0; i < c->plan->graph.output_count; i++) {
         if (!same_string(t->name, c->outputs[i].name)) continue;
         const tensor_type *made = plan_output_type(c->plan, i);
-        if (!shape_equal(&view.type.shape, &made->shape) || (view.type.dtype != made->dtype && view.type.dtype != DTYPE_F16))
+        if (!shape_equal(&view.type.shape, &made->shape) ||
+            (view.type.dtype != made->dtype && view.type.dtype != DTYPE_F16))
             return FAIL(err, GESSO_INVALID_ARGUMENT, "the output %s is %s %s, but its buffer is %s %s", t->name,
                         dtype_name(made->dtype), label_shape(&made->shape).chars, dtype_name(view.type.dtype),
                         label_shape(&view.type.shape).chars);
@@ -124,13 +130,15 @@ static bool set_destination(gesso_context *c, const gesso_tensor *t, gesso_error
 static bool begin_run(gesso_context *c, const gesso_tensor *inputs, size_t input_count, const gesso_tensor *outputs,
                       size_t output_count, gesso_error *err) {
     tensor_view sorted[MAX_INPUTS] = {0};
-    if (!bind(c, inputs, input_count, sorted, err) || (output_count && !require(outputs, "list of outputs", err))) return false;
+    if (!bind(c, inputs, input_count, sorted, err) || (output_count && !require(outputs, "list of outputs", err)))
+        return false;
     memset(c->destinations, 0, c->plan->graph.output_count * sizeof *c->destinations);
     for (size_t i = 0; i < output_count; i++)
         if (!set_destination(c, &outputs[i], err)) return false;
     if (!session_check_fits(c->session, c->plan, err) || !session_start(c->session, c->plan, err)) return false;
     for (int i = 0; i < c->network->input_count; i++)
-        if (!require(sorted[i].data, "data of an input", err) || !session_write(c->session, i, sorted[i].type.dtype, sorted[i].data, err))
+        if (!require(sorted[i].data, "data of an input", err) ||
+            !session_write(c->session, i, sorted[i].type.dtype, sorted[i].data, err))
             return false;
     return true;
 }
@@ -144,8 +152,8 @@ static bool finish_run(gesso_context *c, gesso_error *err) {
     return true;
 }
 
-gesso_status gesso_context_run(gesso_context *c, const gesso_tensor *inputs, size_t input_count, const gesso_tensor *outputs,
-                               size_t output_count, gesso_error *error) {
+gesso_status gesso_context_run(gesso_context *c, const gesso_tensor *inputs, size_t input_count,
+                               const gesso_tensor *outputs, size_t output_count, gesso_error *error) {
     gesso_error err;
     return conclude(begin_run(c, inputs, input_count, outputs, output_count, &err) && finish_run(c, &err), &err, error);
 }

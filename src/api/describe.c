@@ -5,7 +5,8 @@
 
 static gesso_port describe_port(const model *m, const network *n, int index) {
     const port *p = &n->inputs[index];
-    const input_shapes typical = n->profile.given ? n->profile.opt : network_shapes(n, n->rows_per_picture, m->width, m->height);
+    const input_shapes typical =
+        n->profile.given ? n->profile.opt : network_shapes(n, n->rows_per_picture, m->width, m->height);
     gesso_port out = {p->name, (gesso_dtype)p->dtype, p->shape.rank, .has_profile = n->profile.given};
     for (int axis = 0; axis < out.rank; axis++) {
         out.shape[axis] = max64(p->shape.dims[axis], -1);
@@ -26,7 +27,11 @@ static bool describe_part(gesso_model *m, model_part *part, part_record *r, gess
         const stored_weight *w = &set->items[i];
         const char *layer = arena_copy(&m->memory, w->name, strrchr(w->name, '.') - w->name, err);
         if (!layer) return false;
-        r->weights[i] = (gesso_weight){w->name, layer, role_name(w->role), dtype_name(w->type.dtype), w->type.shape.rank,
+        r->weights[i] = (gesso_weight){w->name,
+                                       layer,
+                                       role_name(w->role),
+                                       dtype_name(w->type.dtype),
+                                       w->type.shape.rank,
                                        .bytes = type_bytes(&w->type)};
         memcpy(r->weights[i].shape, w->type.shape.dims, sizeof w->type.shape.dims);
     }

@@ -7,7 +7,8 @@ bool gesso_device_get(size_t index, gesso_device *out) {
     bool usable;
     const instruction_set *set = out && index < INT32_MAX ? cpu_instruction_set((int)index, &usable) : NULL;
     if (!set) return false;
-    const gesso_device found = {sizeof found, cpu_backend.name, set->name, usable, usable_cores(), cache_bytes(2), cache_bytes(3)};
+    const gesso_device found = {sizeof found,   cpu_backend.name, set->name,     usable,
+                                usable_cores(), cache_bytes(2),   cache_bytes(3)};
     write_options(out, out->size, &found);
     return true;
 }

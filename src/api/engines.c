@@ -31,7 +31,8 @@ gesso_status gesso_save_engine(gesso_model *m, const char *path, gesso_error *er
 gesso_status gesso_verify(gesso_model *m, gesso_error *error) {
     gesso_error err;
     bool ok = require(m, "model", &err) &&
-              (m->info.engine_version || FAIL(&err, GESSO_UNSUPPORTED, "%s is not an engine, and has no checksums", m->info.name));
+              (m->info.engine_version ||
+               FAIL(&err, GESSO_UNSUPPORTED, "%s is not an engine, and has no checksums", m->info.name));
     for (part_id id = 0; ok && id < PART_COUNT; id++)
         ok = !m->model->parts[id].present || engine_verify(m->model->parts[id].source, id, &err);
     return conclude(ok, &err, error);
@@ -44,7 +45,8 @@ static bool refit(gesso_model *m, const char *part, const checkpoint *tensors, b
     return ok;
 }
 
-gesso_status gesso_refit(gesso_model *m, const char *part, const gesso_tensor *weights, size_t count, gesso_error *error) {
+gesso_status gesso_refit(gesso_model *m, const char *part, const gesso_tensor *weights, size_t count,
+                         gesso_error *error) {
     gesso_error err;
     checkpoint tensors = {0};
     bool ok = require(weights, "list of weights", &err);
@@ -62,7 +64,8 @@ gesso_status gesso_refit_file(gesso_model *m, const char *part, const char *path
     gesso_error err;
     checkpoint tensors = {0};
     bytes file = {0};
-    const bool ok = require(path, "path", &err) && file_map(path, &file, &err) && checkpoint_read(&tensors, file, path, &err) &&
+    const bool ok = require(path, "path", &err) && file_map(path, &file, &err) &&
+                    checkpoint_read(&tensors, file, path, &err) &&
                     (refit(m, part, &tensors, true, &err) || FAIL_WITHIN(&err, "%s", path));
     checkpoint_free(&tensors);
     file_unmap(file);

@@ -21,14 +21,16 @@ static bool configure(gesso_model *m, const gesso_open_options *o, gesso_error *
     if (o->device && !same_string(o->device, "auto") && !same_string(o->device, cpu_backend.name))
         return FAIL(err, GESSO_UNSUPPORTED, "there is no device '%s'; this gesso runs on the cpu", o->device);
     if ((unsigned)o->precision > GESSO_PRECISION_FP16) return FAIL(err, GESSO_INVALID_ARGUMENT, "no such precision");
-    return parse_pass_set(o->disabled_passes, &s->disabled_passes, err) && cpu_backend.describe(o->isa, o->threads, &s->target, err);
+    return parse_pass_set(o->disabled_passes, &s->disabled_passes, err) &&
+           cpu_backend.describe(o->isa, o->threads, &s->target, err);
 }
 
 static bool open_model(gesso_model *m, const char *source, const gesso_open_options *o, gesso_error *err) {
     static const dtype precisions[] = {[GESSO_PRECISION_FP32] = DTYPE_F32, [GESSO_PRECISION_FP16] = DTYPE_F16};
     const observer *watcher = &m->options.observer;
     const model_options options = {o->part, o->vae, precisions[o->precision], o->clip_skip, o->allow_network, watcher};
-    const profile_request profile = {o->min_shapes, o->opt_shapes, o->max_shapes, o->max_batch_size, o->image_width, o->image_height};
+    const profile_request profile = {o->min_shapes,     o->opt_shapes,  o->max_shapes,
+                                     o->max_batch_size, o->image_width, o->image_height};
     m->model = model_open(source, &options, err);
     if (!m->model || !model_set_profiles(m->model, &profile, err)) return false;
     if (!o->cache_dir || (m->model->source.manifest && !o->vae)) return true;
@@ -38,7 +40,8 @@ static bool open_model(gesso_model *m, const char *source, const gesso_open_opti
     return cached;
 }
 
-gesso_status gesso_open(const char *source, const gesso_open_options *options, gesso_model **model_out, gesso_error *error) {
+gesso_status gesso_open(const char *source, const gesso_open_options *options, gesso_model **model_out,
+                        gesso_error *error) {
     gesso_error err;
     gesso_open_options o = DEFAULTS;
     gesso_model *m = NULL;

@@ -29,12 +29,14 @@ static bool generate(gesso_model *m, request *r, gesso_image *image, gesso_error
     return ok;
 }
 
-gesso_status gesso_generate(gesso_model *m, const gesso_generate_options *options, gesso_image **image_out, gesso_error *error) {
+gesso_status gesso_generate(gesso_model *m, const gesso_generate_options *options, gesso_image **image_out,
+                            gesso_error *error) {
     gesso_error err;
     request r;
     gesso_image *image = NULL;
     const bool ok = require(m, "model", &err) && require(image_out, "place for the image", &err) &&
-                    read_request(options, &r, &err) && (image = allocate(1, sizeof *image, &err)) && generate(m, &r, image, &err);
+                    read_request(options, &r, &err) && (image = allocate(1, sizeof *image, &err)) &&
+                    generate(m, &r, image, &err);
     if (!ok) gesso_image_free(image);
     if (image_out) *image_out = ok ? image : NULL;
     return conclude(ok, &err, error);
@@ -49,7 +51,8 @@ gesso_status gesso_image_save(const gesso_image *image, const char *path, gesso_
 
 gesso_status gesso_image_check_path(const char *path, gesso_error *error) {
     gesso_error err;
-    return conclude(require(path, "path", &err) && picture_check_name(path, &err) && file_check_writable(path, &err), &err, error);
+    return conclude(require(path, "path", &err) && picture_check_name(path, &err) && file_check_writable(path, &err),
+                    &err, error);
 }
 
 void gesso_image_free(gesso_image *image) {

@@ -7,7 +7,8 @@
 bool view_of_tensor(const gesso_tensor *t, tensor_view *view, gesso_error *err) {
     const char *name = t->name ? t->name : "a tensor";
     *view = (tensor_view){{(dtype)t->dtype, LAYOUT_PLAIN, shape_of_array(t->rank, t->shape)}, t->data};
-    if (t->dtype < GESSO_F32 || t->dtype > GESSO_F64) return FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no number type", name);
+    if (t->dtype < GESSO_F32 || t->dtype > GESSO_F64)
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no number type", name);
     if (t->device) return FAIL(err, GESSO_UNSUPPORTED, "%s is not in host memory", name);
     return shape_is_sane(&view->type.shape) || FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no valid shape", name);
 }
@@ -35,8 +36,9 @@ gesso_status gesso_tensor_load(const char *path, gesso_tensor *tensor, gesso_err
 gesso_status gesso_tensor_save(const gesso_tensor *tensor, const char *path, gesso_error *error) {
     gesso_error err;
     tensor_view view;
-    return conclude(require(path, "path", &err) && require(tensor, "tensor", &err) && require(tensor->data, "data", &err) &&
-                        view_of_tensor(tensor, &view, &err) && npy_write(path, &view, &err),
+    return conclude(require(path, "path", &err) && require(tensor, "tensor", &err) &&
+                        require(tensor->data, "data", &err) && view_of_tensor(tensor, &view, &err) &&
+                        npy_write(path, &view, &err),
                     &err, error);
 }
 

@@ -41,13 +41,17 @@ typedef struct {
     int64_t start, size, keep_from, keep_to;
 } window;
 
-static void write_pixels(const decoder *d, const float *planes, window down, window across, int64_t width, uint8_t *pixels) {
+static void write_pixels(const decoder *d, const float *planes, window down, window across, int64_t width,
+                         uint8_t *pixels) {
     const int64_t scale = vae_pixels_per_cell(d->vae), line = across.size * scale, plane = down.size * scale * line;
     for (int64_t y = down.keep_from * scale; y < down.keep_to * scale; y++)
         for (int64_t x = across.keep_from * scale; x < across.keep_to * scale; x++)
             for (int c = 0; c < RGB; c++) {
-                const float value = planes[c * plane + (y - down.start * scale) * line + x - across.start * scale] / 2 + .5f;
-                pixels[(y * width * scale + x) * RGB + c] = value <= 0 ? 0 : value >= 1 ? 255 : (uint8_t)lrintf(value * 255);
+                const float value =
+                    planes[c * plane + (y - down.start * scale) * line + x - across.start * scale] / 2 + .5f;
+                pixels[(y * width * scale + x) * RGB + c] = value <= 0   ? 0
+                                                            : value >= 1 ? 255
+                                                                         : (uint8_t)lrintf(value * 255);
             }
 }
 
@@ -60,7 +64,8 @@ static bool decode_whole(const decoder *d, session *s, const tensor_view *latent
     const int64_t height = extent(latents, 2), width = extent(latents, 3);
     report_progress(d->observer, GESSO_STAGE_DECODE, d->whole->name, 0, 1);
     float *planes = allocate_planes(d, height, width, err);
-    const bool ok = planes && session_run_once(s, d->whole, &(input_shapes){{latents->type.shape}}, latents->data, planes, err);
+    const bool ok =
+        planes && session_run_once(s, d->whole, &(input_shapes){{latents->type.shape}}, latents->data, planes, err);
     if (ok) {
         write_pixels(d, planes, (window){0, height, 0, height}, (window){0, width, 0, width}, width, pixels);
         report_progress(d->observer, GESSO_STAGE_DECODE, d->whole->name, 1, 1);
@@ -109,7 +114,8 @@ static bool decode_each_tile(const decoder *d, session *s, const tiling *t, uint
     gather_tile(t, NULL, NULL);
     if (!session_write(s, CROWN_SURVEY, DTYPE_F32, t->tile, err) || !session_run_hoisted(s, err)) return false;
     for (int64_t index = 0; index < count; index++) {
-        const window down = window_at(t->height, reach, index / columns), across = window_at(t->width, reach, index % columns);
+        const window down = window_at(t->height, reach, index / columns),
+                     across = window_at(t->width, reach, index % columns);
         gather_tile(t, &down, &across);
         if (!session_write(s, CROWN_TILE, DTYPE_F32, t->tile, err) || !session_run(s, err) ||
             !session_read(s, 0, DTYPE_F32, t->planes, err))
@@ -124,12 +130,13 @@ static bool decode_tiles(const decoder *d, session *s, const tensor_view *latent
     const input_shapes tiles = crown_shapes(d, &latents->type.shape);
     tiling t = {extent(latents, 2), extent(latents, 3), tiles.of[0].dims[3]};
     plan *crown;
-    const bool ok = (t.features = allocate(t.height * t.width * t.channels, sizeof(float), err)) &&
-                    (t.tile = allocate(shape_count(&tiles.of[0]), sizeof(float), err)) &&
-                    (t.planes = allocate_planes(d, TILE, TILE, err)) &&
-                    session_run_once(s, &d->trunk, &(input_shapes){{latents->type.shape}}, latents->data, t.features, err) &&
-                    (crown = session_bind(s, &d->crown, &tiles, err)) && session_start(s, crown, err) &&
-                    decode_each_tile(d, s, &t, pixels, err);
+    const bool ok =
+        (t.features = allocate(t.height * t.width * t.channels, sizeof(float), err)) &&
+        (t.tile = allocate(shape_count(&tiles.of[0]), sizeof(float), err)) &&
+        (t.planes = allocate_planes(d, TILE, TILE, err)) &&
+        session_run_once(s, &d->trunk, &(input_shapes){{latents->type.shape}}, latents->data, t.features, err) &&
+        (crown = session_bind(s, &d->crown, &tiles, err)) && session_start(s, crown, err) &&
+        decode_each_tile(d, s, &t, pixels, err);
     session_stop(s);
     free(t.features);
     free(t.tile);

@@ -11,7 +11,8 @@ static void build_step(scope root, const void *settings, const tensor *in) {
     const int prompts = dim(in[CONTEXT], 0);
     const tensor sample = combine(in[STATE], in[INPUT_MIX]);
     const tensor timestep = gather(in[TIMESTEPS], in[STEP]);
-    const tensor predicted = combine(unet(root, settings, (unet_inputs){sample, timestep, in[CONTEXT], prompts}), in[GUIDANCE]);
+    const tensor predicted =
+        combine(unet(root, settings, (unet_inputs){sample, timestep, in[CONTEXT], prompts}), in[GUIDANCE]);
     builder_output("state", combine(concat(in[STATE], predicted, 0), in[UPDATE]));
 }
 
@@ -20,7 +21,8 @@ void denoise_describe(const model *m, network *step) {
     *step = (network){.name = whole->name, .build = build_step, .config = &m->unet, .weights = whole->weights};
     network_add_input(step, (port){"state", DTYPE_F32, SHAPE(REGISTERS, m->unet.in_channels, ANY_HEIGHT, ANY_WIDTH)});
     network_add_input(step, (port){"timesteps", DTYPE_F32, SHAPE(ANY_LENGTH, 1), .fixed = true});
-    network_add_input(step, (port){"context", DTYPE_F32, SHAPE(ANY_BATCH, ANY_LENGTH, m->unet.context_width), .fixed = true});
+    network_add_input(step,
+                      (port){"context", DTYPE_F32, SHAPE(ANY_BATCH, ANY_LENGTH, m->unet.context_width), .fixed = true});
     network_add_input(step, (port){"guidance", DTYPE_F32, SHAPE(1, ANY_LENGTH), .fixed = true});
     network_add_input(step, (port){"step", DTYPE_I32, SHAPE(1)});
     network_add_input(step, (port){"input_mix", DTYPE_F32, SHAPE(1, REGISTERS)});
@@ -47,7 +49,8 @@ bool denoise_check(const denoising *d, session *s, const model *m, gesso_error *
 }
 
 // The sampler's table speaks of the denoised latents; the graph has the latents and what the model predicts.
-static void express_in_prediction(const sampler_step *step, prediction kind, double sigma, float update[REGISTERS][TERMS]) {
+static void express_in_prediction(const sampler_step *step, prediction kind, double sigma,
+                                  float update[REGISTERS][TERMS]) {
     const double variance = sigma * sigma + 1;
     const double of_latents = kind == PREDICT_EPSILON ? 1 : kind == PREDICT_V ? 1 / variance : 0;
     const double of_prediction = kind == PREDICT_EPSILON ? -sigma : kind == PREDICT_V ? -sigma / sqrt(variance) : 1;
@@ -67,7 +70,8 @@ static bool take_step(const denoising *d, session *s, int32_t index, gesso_error
     d->sampler->plan_step(&d->levels, index, &step);
     express_in_prediction(&step, d->training->prediction, sigma, update);
     return session_write(s, STEP, DTYPE_I32, &index, err) && session_write(s, INPUT_MIX, DTYPE_F32, input_mix, err) &&
-           session_write(s, UPDATE, DTYPE_F32, update, err) && session_run(s, err) && session_feed_back(s, 0, STATE, err);
+           session_write(s, UPDATE, DTYPE_F32, update, err) && session_run(s, err) &&
+           session_feed_back(s, 0, STATE, err);
 }
 
 static bool run_loop(const denoising *d, session *s, float *state, gesso_error *err) {

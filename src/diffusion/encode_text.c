@@ -14,8 +14,8 @@ static void fill_chunks(const vocabulary *v, const token_list *tokens, int chunk
     }
 }
 
-bool encode_text_prepare(encoded_text *text, session *s, const model *m, const vocabulary *v, const char *const *prompts,
-                         int count, gesso_error *err) {
+bool encode_text_prepare(encoded_text *text, session *s, const model *m, const vocabulary *v,
+                         const char *const *prompts, int count, gesso_error *err) {
     const int positions = m->clip.positions;
     token_list tokens[MAX_PROMPTS] = {0};
     int chunks = 1;

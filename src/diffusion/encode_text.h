@@ -13,7 +13,7 @@ typedef struct {
 } encoded_text;
 
 // Fills in a zeroed `text`, and checks that the encoder can run.
-bool encode_text_prepare(encoded_text *text, session *s, const model *m, const vocabulary *v, const char *const *prompts,
-                         int count, gesso_error *err);
+bool encode_text_prepare(encoded_text *text, session *s, const model *m, const vocabulary *v,
+                         const char *const *prompts, int count, gesso_error *err);
 bool encode_text(encoded_text *text, session *s, const model *m, gesso_error *err);
 void encoded_text_free(encoded_text *text);

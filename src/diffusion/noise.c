@@ -4,7 +4,8 @@
 
 void noise_seed(noise_source *s, gesso_rng kind, uint64_t seed) {
     *s = (noise_source){.kind = kind, .seed = seed, .twister = {(uint32_t)seed}};
-    for (uint32_t i = 1; i < TWISTER_WORDS; i++) s->twister[i] = 1812433253u * (s->twister[i - 1] ^ s->twister[i - 1] >> 30) + i;
+    for (uint32_t i = 1; i < TWISTER_WORDS; i++)
+        s->twister[i] = 1812433253u * (s->twister[i - 1] ^ s->twister[i - 1] >> 30) + i;
 }
 
 // The Mersenne Twister, renewing one word at a time.

@@ -29,9 +29,10 @@ bool pipeline_check_model(const model *m, gesso_error *err) {
                     m->clip.width, m->unet.context_width);
     const int latent = m->vae.latent_channels;
     if (m->unet.in_channels != latent || m->unet.out_channels != latent || m->vae.out_channels != 3)
-        return FAIL(err, GESSO_UNSUPPORTED,
-                    "%s: the UNet takes %d channels and gives %d, and the VAE turns %d into %d; that is not text to image",
-                    m->source.name, m->unet.in_channels, m->unet.out_channels, latent, m->vae.out_channels);
+        return FAIL(
+            err, GESSO_UNSUPPORTED,
+            "%s: the UNet takes %d channels and gives %d, and the VAE turns %d into %d; that is not text to image",
+            m->source.name, m->unet.in_channels, m->unet.out_channels, latent, m->vae.out_channels);
     return true;
 }
 
@@ -68,7 +69,8 @@ pipeline *pipeline_create(model *m, const session_options *options, bool keep_pa
     p->keep_parts = keep_parts;
     denoise_describe(m, &p->step);
     decoder_describe(&p->decoder, m, p->observer);
-    if (read_documents(p, err) && (p->session = session_create(options, err)) && apply_profiles(p, options, err)) return p;
+    if (read_documents(p, err) && (p->session = session_create(options, err)) && apply_profiles(p, options, err))
+        return p;
     pipeline_destroy(p);
     return NULL;
 }
@@ -87,7 +89,8 @@ void pipeline_destroy(pipeline *p) {
 
 static bool keep_parts(pipeline *p, gesso_error *err) {
     for (; p->keep_parts && p->parts_kept < COUNT_OF(NEEDED_PARTS); p->parts_kept++)
-        if (!weights_hold(needed_weights(p, p->parts_kept), session_threads(p->session), p->observer, err)) return false;
+        if (!weights_hold(needed_weights(p, p->parts_kept), session_threads(p->session), p->observer, err))
+            return false;
     return true;
 }
 
@@ -111,7 +114,11 @@ static bool begin_image(const request *r, const model *m, const shape *latents, 
     text parameters = {0};
     request_describe(r, m, &parameters);
     const bool described = text_finish(&parameters, err);
-    *image = (gesso_image){o->width, o->height, 3, .seed = o->seed, .parameters = parameters.chars,
+    *image = (gesso_image){o->width,
+                           o->height,
+                           3,
+                           .seed = o->seed,
+                           .parameters = parameters.chars,
                            .latents = {"latents", GESSO_F32, latents->rank}};
     memcpy(image->latents.shape, latents->dims, sizeof latents->dims);
     return described && (image->pixels = allocate((size_t)o->width * o->height, 3, err)) &&
@@ -124,16 +131,21 @@ static bool paint(pipeline *p, const request *r, encoded_text *text, gesso_image
     session *s = p->session;
     const int cell = vae_pixels_per_cell(&m->vae), guided = o->cfg_scale > 1;
     const char *const prompts[] = {o->negative_prompt, o->prompt};
-    denoising d = {&p->step, &p->training, r->sampler, .guidance = o->cfg_scale, .text = text,
-                   .latents = SHAPE(1, m->vae.latent_channels, o->height / cell, o->width / cell), .observer = p->observer};
+    denoising d = {&p->step,
+                   &p->training,
+                   r->sampler,
+                   .guidance = o->cfg_scale,
+                   .text = text,
+                   .latents = SHAPE(1, m->vae.latent_channels, o->height / cell, o->width / cell),
+                   .observer = p->observer};
     schedule_levels(r->schedule, &p->training, r->sampler->spacing, o->steps, &d.levels);
     bool tiled = o->vae_tiling;
     if (!guided && *o->negative_prompt)
         report(p->observer, GESSO_LOG_WARNING, "the negative prompt has no effect at a guidance scale of 1 or less");
     // Every stage is checked before the first one runs.
-    if (!encode_text_prepare(text, s, m, &p->vocabulary, prompts + !guided, 1 + guided, err) || !denoise_check(&d, s, m, err) ||
-        !decode_check(&p->decoder, s, &d.latents, &tiled, err) || !note_unknown_words(p, text, err) ||
-        !begin_image(r, m, &d.latents, image, err) || !keep_parts(p, err))
+    if (!encode_text_prepare(text, s, m, &p->vocabulary, prompts + !guided, 1 + guided, err) ||
+        !denoise_check(&d, s, m, err) || !decode_check(&p->decoder, s, &d.latents, &tiled, err) ||
+        !note_unknown_words(p, text, err) || !begin_image(r, m, &d.latents, image, err) || !keep_parts(p, err))
         return false;
 
     report_progress(p->observer, GESSO_STAGE_ENCODE_TEXT, PARTS[PART_TEXT_ENCODER].name, 0, 1);

@@ -12,12 +12,15 @@ enum { MAX_SIDE = 8192, MAX_PROMPT_BYTES = 64 << 10, SIDE_STEP = 8 };
 
 static bool check_side(const char *name, int side, int multiple, gesso_error *err) {
     if (side < 0 || side > MAX_SIDE)
-        return FAIL(err, GESSO_INVALID_ARGUMENT, "the %s is %d, but must be from %d to %d", name, side, multiple, MAX_SIDE);
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "the %s is %d, but must be from %d to %d", name, side, multiple,
+                    MAX_SIDE);
     if (side % multiple == 0) return true;
     const int below = side / multiple * multiple;
-    if (!below) return FAIL(err, GESSO_INVALID_ARGUMENT, "the %s %d is not a multiple of %d; use %d", name, side, multiple, multiple);
-    return FAIL(err, GESSO_INVALID_ARGUMENT, "the %s %d is not a multiple of %d; use %d or %d", name, side, multiple, below,
-                below + multiple);
+    if (!below)
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "the %s %d is not a multiple of %d; use %d", name, side, multiple,
+                    multiple);
+    return FAIL(err, GESSO_INVALID_ARGUMENT, "the %s %d is not a multiple of %d; use %d or %d", name, side, multiple,
+                below, below + multiple);
 }
 
 bool request_read(const gesso_generate_options *options, request *r, gesso_error *err) {
@@ -31,7 +34,8 @@ bool request_read(const gesso_generate_options *options, request *r, gesso_error
     if (o->steps < 1 || o->steps > MAX_STEPS)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "%d steps: choose 1 to %d", o->steps, MAX_STEPS);
     if (!isfinite(o->cfg_scale)) return FAIL(err, GESSO_INVALID_ARGUMENT, "the guidance scale must be a finite number");
-    if (o->rng != GESSO_RNG_CUDA && o->rng != GESSO_RNG_CPU) return FAIL(err, GESSO_INVALID_ARGUMENT, "no such noise source");
+    if (o->rng != GESSO_RNG_CUDA && o->rng != GESSO_RNG_CPU)
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "no such noise source");
     return check_side("width", o->width, SIDE_STEP, err) && check_side("height", o->height, SIDE_STEP, err) &&
            find_sampler(o->sampler, o->schedule, &r->sampler, &r->schedule, err);
 }

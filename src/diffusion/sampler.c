@@ -35,7 +35,8 @@ static const char *after(const char *name, const char *spelling) {
     return name[length] == ' ' ? name + length + 1 : name[length] ? NULL : "";
 }
 
-bool find_sampler(const char *name, const char *schedule_name, const sampler **s, const schedule **levels, gesso_error *err) {
+bool find_sampler(const char *name, const char *schedule_name, const sampler **s, const schedule **levels,
+                  gesso_error *err) {
     char known[256] = "";
     if (!name) name = SAMPLERS->name;
     for (*s = SAMPLERS; *s < SAMPLERS + COUNT_OF(SAMPLERS); ++*s) {

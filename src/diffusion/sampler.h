@@ -24,4 +24,5 @@ typedef struct {
 
 // Takes A1111's spellings too, in any letter case, where the schedule may be part of the name. A NULL schedule is the
 // sampler's usual one.
-bool find_sampler(const char *name, const char *schedule_name, const sampler **s, const schedule **levels, gesso_error *err);
+bool find_sampler(const char *name, const char *schedule_name, const sampler **s, const schedule **levels,
+                  gesso_error *err);

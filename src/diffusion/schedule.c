@@ -14,7 +14,8 @@ static double cosine_signal(double t) {
 static float beta_at(beta_curve curve, double first, double last, int index, int count) {
     const double along = (double)index / (count - 1);
     if (curve == BETAS_LINEAR) return (float)(first + (last - first) * along);
-    if (curve == BETAS_COSINE) return (float)fmin(1 - cosine_signal((index + 1.0) / count) / cosine_signal((double)index / count), 0.999);
+    if (curve == BETAS_COSINE)
+        return (float)fmin(1 - cosine_signal((index + 1.0) / count) / cosine_signal((double)index / count), 0.999);
     const float root = (float)(sqrt(first) + (sqrt(last) - sqrt(first)) * along);
     return root * root;
 }
@@ -34,12 +35,14 @@ void training_schedule_read(config *c, training_schedule *training) {
         signal *= 1 - beta_at(curve, first, last, i, training->count);
         training->sigmas[i] = sqrtf((1 - (float)signal) / (float)signal);
     }
-    if (!isfinite(training->sigmas[training->count - 1])) config_refuse(c, GESSO_BAD_FILE, "beta_end", "that leaves no signal");
+    if (!isfinite(training->sigmas[training->count - 1]))
+        config_refuse(c, GESSO_BAD_FILE, "beta_end", "that leaves no signal");
 }
 
 static double sigma_at(const training_schedule *training, double timestep) {
     const int below = (int)min64((int64_t)timestep, training->count - 2);
-    return training->sigmas[below] + (timestep - below) * ((double)training->sigmas[below + 1] - training->sigmas[below]);
+    return training->sigmas[below] +
+           (timestep - below) * ((double)training->sigmas[below + 1] - training->sigmas[below]);
 }
 
 static double timestep_at(const training_schedule *training, double sigma) {
@@ -85,7 +88,8 @@ const schedule *schedule_named(const char *name, gesso_error *err) {
     return NULL;
 }
 
-void schedule_levels(const schedule *s, const training_schedule *training, spacing style, int steps, noise_levels *levels) {
+void schedule_levels(const schedule *s, const training_schedule *training, spacing style, int steps,
+                     noise_levels *levels) {
     levels->steps = steps;
     s->fill(training, style, levels);
     levels->sigmas[steps] = 0;

@@ -37,4 +37,5 @@ typedef struct {
 
 // In any letter case, by name or label.
 const schedule *schedule_named(const char *name, gesso_error *err);
-void schedule_levels(const schedule *s, const training_schedule *training, spacing style, int steps, noise_levels *levels);
+void schedule_levels(const schedule *s, const training_schedule *training, spacing style, int steps,
+                     noise_levels *levels);

@@ -41,7 +41,8 @@ static bool normalise(const char *prompt, text *out, gesso_error *err) {
 static const added_token *added_token_at(const vocabulary *v, const char *at) {
     const added_token *longest = NULL;
     for (const added_token *t = v->added; t < v->added + v->added_count; t++)
-        if (*at == *t->spelling && starts_with(at, t->spelling) && (!longest || strlen(t->spelling) > strlen(longest->spelling)))
+        if (*at == *t->spelling && starts_with(at, t->spelling) &&
+            (!longest || strlen(t->spelling) > strlen(longest->spelling)))
             longest = t;
     return longest;
 }

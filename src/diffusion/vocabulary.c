@@ -18,7 +18,8 @@ typedef struct {
 
 static bool add_token(loader *l, const char *spelling, int64_t id) {
     vocabulary *v = l->v;
-    if (id < 0 || id > INT32_MAX) return FAIL(l->err, GESSO_BAD_FILE, "%s: the token %s has no valid id", l->path, spelling);
+    if (id < 0 || id > INT32_MAX)
+        return FAIL(l->err, GESSO_BAD_FILE, "%s: the token %s has no valid id", l->path, spelling);
     const char *kept = arena_copy(&v->memory, spelling, strlen(spelling), l->err);
     return kept && map_put_name(&v->ids, &v->memory, kept, (int)id, l->err);
 }
@@ -37,7 +38,8 @@ static bool add_tokens(loader *l, json_t *ids) {
 }
 
 static int32_t id_of(loader *l, const char *spelling) {
-    if (l->derive_ids && map_get_name(&l->v->ids, spelling) == MAP_ABSENT) add_token(l, spelling, (int64_t)l->v->ids.count);
+    if (l->derive_ids && map_get_name(&l->v->ids, spelling) == MAP_ABSENT)
+        add_token(l, spelling, (int64_t)l->v->ids.count);
     return map_get_name(&l->v->ids, spelling);
 }
 
@@ -70,16 +72,19 @@ static bool add_merge(loader *l, const char *line, size_t length) {
     const size_t left = space ? (size_t)(space - line) : length, right = space ? length - left - 1 : 0;
     char joined[512];
     snprintf(joined, sizeof joined, "%.*s%.*s", (int)left, line, (int)right, line + length - right);
-    const merge_rule rule = {{map_get(&v->ids, line, left), map_get(&v->ids, line + length - right, right)}, id_of(l, joined)};
+    const merge_rule rule = {{map_get(&v->ids, line, left), map_get(&v->ids, line + length - right, right)},
+                             id_of(l, joined)};
     if (rule.pair[0] < 0 || rule.pair[1] < 0 || rule.merged < 0)
-        return FAIL(l->err, GESSO_BAD_FILE, "%s: the merge '%.*s' is not in the vocabulary", l->path, (int)min64((int64_t)length, 80), line);
+        return FAIL(l->err, GESSO_BAD_FILE, "%s: the merge '%.*s' is not in the vocabulary", l->path,
+                    (int)min64((int64_t)length, 80), line);
     v->merges = arena_grow(&v->memory, v->merges, v->merge_count, sizeof rule, l->err);
     if (v->merges) v->merges[v->merge_count++] = rule;
     return v->merges;
 }
 
 static bool read_merge_lines(loader *l, bytes file) {
-    if (file_kind_of(file) == FILE_LFS_POINTER || !file.size) return refuse_file(file, l->path, "a list of merges", l->err);
+    if (file_kind_of(file) == FILE_LFS_POINTER || !file.size)
+        return refuse_file(file, l->path, "a list of merges", l->err);
     text lines = {0};
     append_file_text(&lines, file);
     bool ok = text_finish(&lines, l->err);
@@ -128,7 +133,8 @@ static bool read_tokenizer_json(loader *l, json_t *root) {
     const json_t *bpe = json_object_get(root, "model"), *added = json_object_get(root, "added_tokens");
     for (size_t i = 0; i < json_array_size(added); i++) {
         const json_t *token = json_array_get(added, i);
-        if (!add_whole_token(l, json_string_value(json_object_get(token, "content")), id_in(json_object_get(token, "id"))))
+        if (!add_whole_token(l, json_string_value(json_object_get(token, "content")),
+                             id_in(json_object_get(token, "id"))))
             return false;
     }
     return add_tokens(l, json_object_get(bpe, "vocab")) && read_merge_list(l, json_object_get(bpe, "merges"));
@@ -138,7 +144,8 @@ static bool read_pad_token(loader *l, json_t *root) {
     const json_t *token = json_object_get(root, "pad_token");
     const char *spelling = json_string_value(json_is_object(token) ? json_object_get(token, "content") : token);
     if (spelling) l->v->pad = map_get_name(&l->v->ids, spelling);
-    return l->v->pad >= 0 || FAIL(l->err, GESSO_BAD_FILE, "%s: the pad token %s is not in the vocabulary", l->path, spelling);
+    return l->v->pad >= 0 ||
+           FAIL(l->err, GESSO_BAD_FILE, "%s: the pad token %s is not in the vocabulary", l->path, spelling);
 }
 
 static bool read_json(loader *l, const document *d, bool (*read)(loader *, json_t *)) {
@@ -151,7 +158,8 @@ static bool read_json(loader *l, const document *d, bool (*read)(loader *, json_
 }
 
 static bool read_tokens_and_merges(loader *l, const model *m) {
-    const document *ids = model_document(m, "tokenizer/vocab.json"), *merges = model_document(m, "tokenizer/merges.txt");
+    const document *ids = model_document(m, "tokenizer/vocab.json"),
+                   *merges = model_document(m, "tokenizer/merges.txt");
     const document *both = model_document(m, "tokenizer/tokenizer.json");
     if (ids && !merges) return FAIL(l->err, GESSO_NOT_FOUND, "%s has no merges.txt beside it", ids->path);
     l->derive_ids = !ids && !both;

@@ -48,7 +48,8 @@ static bool store(void *receiver, int64_t offset, bytes part, gesso_error *err) 
     if (offset + (int64_t)part.size > d->size) return FAIL(err, GESSO_HUB_ERROR, "it sent more than the file's size");
     // A server that ignores the range starts again from the first byte.
     if (!p->file) p->file = fopen(p->path, offset ? "abe" : "wbe");
-    if (!p->file || fwrite(part.data, 1, part.size, p->file) != part.size) return FAIL_SYSTEM(err, "cannot write %s", p->path);
+    if (!p->file || fwrite(part.data, 1, part.size, p->file) != part.size)
+        return FAIL_SYSTEM(err, "cannot write %s", p->path);
     p->size = offset + (int64_t)part.size;
     report_progress(d->request.observer, GESSO_STAGE_DOWNLOAD, d->name, p->size, d->size);
     return true;
@@ -74,7 +75,8 @@ static bool digest(bytes file, bool as_git_blob, char hex[SHA256_DIGITS + 1]) {
     EVP_MD_CTX *context = EVP_MD_CTX_new();
     bool ok = context && EVP_DigestInit(context, as_git_blob ? EVP_sha1() : EVP_sha256());
     char header[32];
-    if (ok && as_git_blob) ok = EVP_DigestUpdate(context, header, snprintf(header, sizeof header, "blob %zu", file.size) + 1);
+    if (ok && as_git_blob)
+        ok = EVP_DigestUpdate(context, header, snprintf(header, sizeof header, "blob %zu", file.size) + 1);
     for (size_t done = 0; ok && done < file.size; done += HASH_CHUNK) {
         const size_t size = min64(HASH_CHUNK, (int64_t)(file.size - done));
         ok = EVP_DigestUpdate(context, file.data + done, size);
@@ -109,7 +111,8 @@ bool download_to(const download *d, const char *path, http_response *response, g
     if (!d->size && !file_write(incomplete.chars, "", 0, err)) return false;
     partial_file p = {d, incomplete.chars, NULL, path_examine(incomplete.chars).size};
     int64_t furthest = p.size;
-    for (int failures = 1; !((p.size >= d->size || fetch_rest(&p, response, err)) && verify(&p, response, err)); failures++) {
+    for (int failures = 1; !((p.size >= d->size || fetch_rest(&p, response, err)) && verify(&p, response, err));
+         failures++) {
         if (p.size > furthest) furthest = p.size, failures = 1; // a download that gets further is worth going on with
         if (!response->transient || failures == ATTEMPTS || !back_off(d->request.observer, failures, err)) return false;
     }

@@ -27,12 +27,15 @@ static bool check_header(bytes file, gesso_error *err) {
     const uint64_t manifest = get_field(file.data, MANIFEST_OFFSET);
     if (version > ENGINE_VERSION)
         return FAIL(err, GESSO_UNSUPPORTED,
-                    "the engine is of format version %" PRIu64 ", newer than the %d that this gesso reads. Update gesso",
+                    "the engine is of format version %" PRIu64
+                    ", newer than the %d that this gesso reads. Update gesso",
                     version, ENGINE_VERSION);
     if (file.size < size)
-        return FAIL(err, GESSO_BAD_FILE, "the engine is cut off: it has %zu bytes, but needs %" PRIu64, file.size, size);
+        return FAIL(err, GESSO_BAD_FILE, "the engine is cut off: it has %zu bytes, but needs %" PRIu64, file.size,
+                    size);
     if (file.size > size) return FAIL(err, GESSO_BAD_FILE, "the engine is damaged: something was added at its end");
-    if (manifest > size || get_field(file.data, MANIFEST_CHECKSUM) != XXH3_64bits(file.data + manifest, size - manifest))
+    if (manifest > size ||
+        get_field(file.data, MANIFEST_CHECKSUM) != XXH3_64bits(file.data + manifest, size - manifest))
         return FAIL(err, GESSO_BAD_FILE, "the engine is damaged: its manifest fails its checksum");
     return true;
 }
@@ -40,7 +43,8 @@ static bool check_header(bytes file, gesso_error *err) {
 json_t *engine_read_manifest(bytes file, gesso_error *err) {
     if (!check_header(file, err)) return NULL;
     const uint64_t offset = get_field(file.data, MANIFEST_OFFSET);
-    return json_read_object((bytes){file.data + offset, file.size - offset}, "the engine is damaged: its manifest", err);
+    return json_read_object((bytes){file.data + offset, file.size - offset}, "the engine is damaged: its manifest",
+                            err);
 }
 
 bool engine_find_blob(bytes file, const json_t *entry, bytes *blob, gesso_error *err) {

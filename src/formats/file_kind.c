@@ -10,14 +10,10 @@ static const struct {
     const char *magic;
     file_kind kind;
 } SIGNATURES[] = {
-    {ENGINE_MAGIC, FILE_ENGINE},
-    {"PK\3\4", FILE_ZIP},
-    {"\x80\2", FILE_PICKLE},
-    {"GGUF", FILE_GGUF},
-    {"\x93NUMPY", FILE_NPY},
-    {"\x89PNG", FILE_PICTURE},
-    {"\xff\xd8\xff", FILE_PICTURE},
-    {"version https://git-lfs", FILE_LFS_POINTER},
+    {ENGINE_MAGIC, FILE_ENGINE},    {"PK\3\4", FILE_ZIP},
+    {"\x80\2", FILE_PICKLE},        {"GGUF", FILE_GGUF},
+    {"\x93NUMPY", FILE_NPY},        {"\x89PNG", FILE_PICTURE},
+    {"\xff\xd8\xff", FILE_PICTURE}, {"version https://git-lfs", FILE_LFS_POINTER},
 };
 
 static const char *const DESCRIPTIONS[] = {
@@ -60,8 +56,8 @@ bool refuse_file(bytes file, const char *path, const char *wanted, gesso_error *
     const file_kind kind = file_kind_of(file);
     if (kind == FILE_LFS_POINTER)
         return FAIL(err, GESSO_BAD_FILE,
-                    "%s: this is %s; the real file, of %s, was never fetched. Run 'git lfs pull' in its repository", path,
-                    DESCRIPTIONS[kind], label_bytes(promised_size(file)).chars);
+                    "%s: this is %s; the real file, of %s, was never fetched. Run 'git lfs pull' in its repository",
+                    path, DESCRIPTIONS[kind], label_bytes(promised_size(file)).chars);
     return FAIL(err, GESSO_BAD_FILE, "%s: this is %s, not %s%s", path, DESCRIPTIONS[kind], wanted,
                 kind == FILE_WEB_PAGE || kind == FILE_EMPTY ? ". Download the file itself again" : "");
 }

@@ -66,7 +66,8 @@ static bool same_origin(const char *a, const char *b) {
 
 static void configure(transfer *t) {
     CURL *curl = t->curl;
-    const char *certificates = environment("CURL_CA_BUNDLE") ? environment("CURL_CA_BUNDLE") : environment("SSL_CERT_FILE");
+    const char *certificates =
+        environment("CURL_CA_BUNDLE") ? environment("CURL_CA_BUNDLE") : environment("SSL_CERT_FILE");
     if (certificates) curl_easy_setopt(curl, CURLOPT_CAINFO, certificates);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "gesso/" GESSO_VERSION);
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);

@@ -15,7 +15,7 @@ typedef struct {
 } http_request;
 
 typedef struct {
-    long status;   // 0 if there was none
+    long status;    // 0 if there was none
     bool transient; // the failure may pass if the request is repeated
     char etag[80];
     int64_t size; // of the file; -1 if it is not stated

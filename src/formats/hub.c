@@ -88,19 +88,21 @@ static http_request request_for(const hub *h, const file_path *url) {
 static bool explain(const hub *h, const char *what, const http_response *response, gesso_error *err) {
     if (err->status != GESSO_HUB_ERROR) return false;
     if (response->status == 401 || response->status == 403)
-        return FAIL(err, GESSO_HUB_ERROR,
-                    "the model hub refused %s (%s). Check the name; if the model is gated or private, ask for access at "
-                    "%s/%s and %s. Or give -m a folder, or try -m demo",
-                    what, err->message, h->endpoint.chars, h->repository,
-                    *h->token ? "check your token" : "set HF_TOKEN");
+        return FAIL(
+            err, GESSO_HUB_ERROR,
+            "the model hub refused %s (%s). Check the name; if the model is gated or private, ask for access at "
+            "%s/%s and %s. Or give -m a folder, or try -m demo",
+            what, err->message, h->endpoint.chars, h->repository, *h->token ? "check your token" : "set HF_TOKEN");
     if (response->status == 404)
-        return FAIL(err, GESSO_HUB_ERROR,
-                    "%s is not on this computer, and the model hub does not serve it (%s). Check the name, or give -m a "
-                    "folder",
-                    what, err->message);
-    return FAIL(err, GESSO_HUB_ERROR,
-                "cannot get %s from the model hub at %s: %s. Check the connection and run this again, or give -m a folder",
-                what, h->endpoint.chars, err->message);
+        return FAIL(
+            err, GESSO_HUB_ERROR,
+            "%s is not on this computer, and the model hub does not serve it (%s). Check the name, or give -m a "
+            "folder",
+            what, err->message);
+    return FAIL(
+        err, GESSO_HUB_ERROR,
+        "cannot get %s from the model hub at %s: %s. Check the connection and run this again, or give -m a folder",
+        what, h->endpoint.chars, err->message);
 }
 
 static bool collect(void *body, int64_t offset, bytes part, gesso_error *err) {
@@ -146,9 +148,9 @@ static bool find_commit(hub *h, bool allow_network, gesso_error *err) {
     read_first_word(reference.chars, h->commit, sizeof h->commit);
     const bool cached = is_hex(h->commit, COMMIT_DIGITS);
     if (!allow_network || is_offline())
-        return cached || FAIL(err, GESSO_HUB_ERROR, "%s is neither a path nor in the hub's cache at %s, and %s",
-                              h->repository, h->cache.chars,
-                              allow_network ? "HF_HUB_OFFLINE is set" : "allow_network is not set");
+        return cached ||
+               FAIL(err, GESSO_HUB_ERROR, "%s is neither a path nor in the hub's cache at %s, and %s", h->repository,
+                    h->cache.chars, allow_network ? "HF_HUB_OFFLINE is set" : "allow_network is not set");
     if (ask_for_listing(h, cached ? 1 : LISTING_ATTEMPTS, err)) return true;
     if (!cached || err->status != GESSO_HUB_ERROR) return false;
     report(h->observer, GESSO_LOG_NOTE, "the model hub gave no news of %s, so the cached copy is used", h->repository);
@@ -197,7 +199,8 @@ static bool link_into_snapshot(const hub *h, const char *path, const char *check
     return ok;
 }
 
-static bool fetch_blob(const hub *h, const char *path, const file_path *url, http_response *response, gesso_error *err) {
+static bool fetch_blob(const hub *h, const char *path, const file_path *url, http_response *response,
+                       gesso_error *err) {
     download d = {.request = request_for(h, url), .name = path};
     file_path blob, lock;
     if (!download_describe(&d, response, err) ||

@@ -32,7 +32,8 @@ static json_t *parse(const text *decoded, const char *name, gesso_error *err) {
     json_error_t problem;
     if (!standardise(decoded, &standard))
         error_set(err, GESSO_BAD_FILE, "%s: nested more than %d deep", name, MAX_NESTING);
-    else if (text_finish(&standard, err) && !(root = json_loadb(standard.chars, standard.length, JSON_ALLOW_NUL, &problem)))
+    else if (text_finish(&standard, err) &&
+             !(root = json_loadb(standard.chars, standard.length, JSON_ALLOW_NUL, &problem)))
         error_set(err, GESSO_BAD_FILE, "%s: not valid JSON at line %d: %s", name, problem.line, problem.text);
     text_free(&standard);
     return root;

@@ -95,7 +95,8 @@ bool npy_write(const char *path, const tensor_view *array, gesso_error *err) {
     int used = MAGIC_BYTES + 2;
     used += sprintf(header + used, "{'descr': '%c%s', 'fortran_order': False, 'shape': (",
                     dtype_size(type->dtype) == 1 ? '|' : '<', TYPE_CODES[type->dtype]);
-    for (int axis = 0; axis < type->shape.rank; axis++) used += sprintf(header + used, "%" PRId64 ", ", type->shape.dims[axis]);
+    for (int axis = 0; axis < type->shape.rank; axis++)
+        used += sprintf(header + used, "%" PRId64 ", ", type->shape.dims[axis]);
     const int size = (int)round_up(used + 3, HEADER_ALIGNMENT);
     sprintf(header + used, ")}%*s", size - used - 2, "\n");
     write_little_endian((uint8_t *)header + MAGIC_BYTES, 2, size - MAGIC_BYTES - 2);

@@ -29,7 +29,8 @@ tensor linear_without_bias(scope layer, tensor x, int outputs) {
 }
 
 static tensor norm(scope layer, op_id op, tensor x, tensor like, int groups, float epsilon) {
-    node n = {op, {[NORM_X] = x.id, [NORM_LIKE] = like.id}, .attrs.norm = {epsilon, groups, ACT_NONE}, .name = layer.path};
+    node n = {
+        op, {[NORM_X] = x.id, [NORM_LIKE] = like.id}, .attrs.norm = {epsilon, groups, ACT_NONE}, .name = layer.path};
     n.in[NORM_SCALE] = weight(layer, "weight", ROLE_SCALE, SHAPE(dim(x, -1))).id;
     n.in[NORM_SHIFT] = weight(layer, "bias", ROLE_SHIFT, SHAPE(dim(x, -1))).id;
     return builder_add(layer.builder, &n);

@@ -64,7 +64,8 @@ static bool parse_values(parser *p, node *n) {
     int32_t *values = arena_alloc(&p->builder.graph.memory, count, sizeof *values, &p->builder.error);
     if (!values) return false;
     for (int64_t i = 0; i < count; i++)
-        if (!parse_field(p, n->type.dtype == DTYPE_I32 ? FIELD_INT : FIELD_FLOAT, next_word(p), &values[i])) return false;
+        if (!parse_field(p, n->type.dtype == DTYPE_I32 ? FIELD_INT : FIELD_FLOAT, next_word(p), &values[i]))
+            return false;
     n->value = values;
     return same_string(next_word(p), "]") || REJECT(p, "too many values");
 }

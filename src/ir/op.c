@@ -27,7 +27,8 @@ bool op_infer(op_call *call, gesso_error *err) {
         REQUIRE(!operand || present(&call->in[i]) || ends_with(operand, "?"), "the operand %s is missing", operand);
     }
     for (int i = 0; i < MAX_ATTRIBUTES; i++)
-        REQUIRE(d->fields[i].kind != FIELD_ACTIVATION || (uint32_t)call->attrs.raw[i] < ACT_COUNT, "no such activation");
+        REQUIRE(d->fields[i].kind != FIELD_ACTIVATION || (uint32_t)call->attrs.raw[i] < ACT_COUNT,
+                "no such activation");
     if (!d->infer(call, err)) return false;
     const shape *s = &call->out.type.shape;
     REQUIRE(shape_is_sane(s) && shape_count(s) > 0, "a tensor of %s is empty or too large", label_shape(s).chars);

@@ -91,7 +91,7 @@ enum {
 };
 
 typedef struct {
-    const char *operands[MAX_OPERANDS]; // an optional one ends in '?'
+    const char *operands[MAX_OPERANDS];     // an optional one ends in '?'
     attribute_field fields[MAX_ATTRIBUTES]; // in the order of op_attrs
     unsigned flags;
     // The only authority on shapes: sets call->out.type, or says what is wrong. Kernels check nothing.

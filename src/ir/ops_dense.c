@@ -74,7 +74,8 @@ static void accumulate_tap(const op_call *call, int64_t row, int64_t tap, int64_
         if (affine) value = value * affine[2 * picture * channels + c] + affine[(2 * picture + 1) * channels + c];
         value = apply_activation(call->attrs.dense.act, value);
         for (int i = 0; i < count; i++)
-            sums[i] += value * dtype_read(kernel->type.dtype, kernel->data, kernel_index(&kernel->type, first + i, c, tap));
+            sums[i] +=
+                value * dtype_read(kernel->type.dtype, kernel->data, kernel_index(&kernel->type, first + i, c, tap));
     }
 }
 

@@ -5,7 +5,8 @@
 
 static void copy_row(const op_call *call, int64_t row, const tensor_view *from, int64_t source_row) {
     const int64_t width = extent(&call->out, -1);
-    memcpy((float *)call->out.data + row * width, (const float *)from->data + source_row * width, width * sizeof(float));
+    memcpy((float *)call->out.data + row * width, (const float *)from->data + source_row * width,
+           width * sizeof(float));
 }
 
 static bool has_axis(const tensor_view *x, int axis) {
@@ -88,9 +89,11 @@ static bool infer_concat(op_call *call, gesso_error *err) {
 static void reference_concat(const op_call *call, int64_t row) {
     const int64_t left = span(&call->in[0], call->attrs.range.axis), right = span(&call->in[1], call->attrs.range.axis);
     const int64_t width = extent(&call->out, -1), outer = row * width / (left + right);
-    const float *a = (const float *)call->in[0].data + outer * left, *b = (const float *)call->in[1].data + outer * right;
+    const float *a = (const float *)call->in[0].data + outer * left,
+                *b = (const float *)call->in[1].data + outer * right;
     float *y = (float *)call->out.data + row * width;
-    for (int64_t i = 0, at = row * width % (left + right); i < width; i++, at++) y[i] = at < left ? a[at] : b[at - left];
+    for (int64_t i = 0, at = row * width % (left + right); i < width; i++, at++)
+        y[i] = at < left ? a[at] : b[at - left];
 }
 
 const op_descriptor concat_op = {

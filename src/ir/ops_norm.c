@@ -11,8 +11,8 @@ static bool infer_norm(op_call *call, gesso_error *err) {
     const int64_t channels = joined_channels(call), groups = call->attrs.norm.groups;
     REQUIRE(is_vector_of(&call->in[NORM_SCALE], channels) && is_vector_of(&call->in[NORM_SHIFT], channels),
             "the scale and the shift do not fit %lld channels", (long long)channels);
-    REQUIRE(call->op == OP_LAYER_NORM || (groups > 0 && channels % groups == 0), "%lld channels do not make %lld groups",
-            (long long)channels, (long long)groups);
+    REQUIRE(call->op == OP_LAYER_NORM || (groups > 0 && channels % groups == 0),
+            "%lld channels do not make %lld groups", (long long)channels, (long long)groups);
     const tensor_view *like = &call->in[NORM_LIKE];
     REQUIRE(!present(like) || (is_plain_f32(like) && like->type.shape.rank >= 2 && extent(like, 0) == extent(x, 0) &&
                                extent(like, -1) == channels),

@@ -35,7 +35,8 @@ json_t *config_get(const config *c, const char *key) {
 static const json_t *value_at(config *c, const char *key, int level) {
     const json_t *value = config_get(c, key);
     if (!json_is_array(value) || level < 0) return value;
-    if ((size_t)level >= json_array_size(value)) config_refuse(c, GESSO_BAD_FILE, key, "it needs an entry for each level");
+    if ((size_t)level >= json_array_size(value))
+        config_refuse(c, GESSO_BAD_FILE, key, "it needs an entry for each level");
     return json_array_get(value, level);
 }
 

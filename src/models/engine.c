@@ -44,7 +44,8 @@ const char *engine_origin(const model_source *s) {
     return string_at(s->manifest, "origin");
 }
 
-static bool read_weight(const model_source *s, const char *name, const json_t *entry, tensor_view *view, gesso_error *err) {
+static bool read_weight(const model_source *s, const char *name, const json_t *entry, tensor_view *view,
+                        gesso_error *err) {
     tensor_type *type = &view->type;
     bytes blob;
     if (!engine_find_blob(s->engine, entry, &blob, err)) return false;

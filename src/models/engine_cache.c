@@ -86,7 +86,8 @@ model *engine_cache_open(const model *m, const char *cache_folder, int threads, 
     int held;
     if (cached || !wait_for_lock(o, lock.chars, &held, err)) return cached;
     cached = open_if_current(path.chars, &origin, o, err); // whoever held the lock may have compiled it
-    if (!cached && compile(m, path.chars, &origin, threads, o, err)) cached = open_if_current(path.chars, &origin, o, err);
+    if (!cached && compile(m, path.chars, &origin, threads, o, err))
+        cached = open_if_current(path.chars, &origin, o, err);
     file_unlock(held);
     return cached;
 }

@@ -41,8 +41,9 @@ static bool put_profile(json_t *part, const network *n, gesso_error *err) {
 
 static bool write_weight(compilation *c, const stored_weight *w, json_t *weights) {
     const bytes blob = {c->buffer, type_bytes(&w->type)};
-    json_t *entry = json_pack("{s:s, s:s, s:o}", "type", dtype_name(w->type.dtype), "layout",
-                              w->type.layout == LAYOUT_PANELS ? "panels" : "plain", "shape", json_from_shape(&w->type.shape));
+    json_t *entry =
+        json_pack("{s:s, s:s, s:o}", "type", dtype_name(w->type.dtype), "layout",
+                  w->type.layout == LAYOUT_PANELS ? "panels" : "plain", "shape", json_from_shape(&w->type.shape));
     if (!put(weights, w->name, entry, c->err) || !may_continue(c->observer, c->err) ||
         !weight_store(w, c->buffer, c->threads, c->err) || !engine_add_blob(&c->file, blob, entry, c->err))
         return false;
@@ -52,7 +53,8 @@ static bool write_weight(compilation *c, const stored_weight *w, json_t *weights
 
 static bool write_part(compilation *c, const model_part *part, json_t *parts) {
     const weight_set *set = &part->weights;
-    json_t *entry = put(parts, set->name, json_pack("{s:s, s:{}}", "precision", dtype_name(set->precision), "weights"), c->err);
+    json_t *entry =
+        put(parts, set->name, json_pack("{s:s, s:{}}", "precision", dtype_name(set->precision), "weights"), c->err);
     if (!entry || (part->network.profile.given && !put_profile(entry, &part->network, c->err))) return false;
     for (int i = 0; i < set->count; i++)
         if (!write_weight(c, &set->items[i], json_object_get(entry, "weights"))) return false;
@@ -82,7 +84,8 @@ bool engine_write(const model *m, const char *path, const char *origin, pool *th
         // Copying a damaged engine's weights would give them good checksums.
         if (part->present && !engine_verify(part->source, id, err)) return false;
         c.total += (int64_t)weights_bytes(&part->weights);
-        for (int i = 0; i < part->weights.count; i++) largest = max64(largest, (int64_t)type_bytes(&part->weights.items[i].type));
+        for (int i = 0; i < part->weights.count; i++)
+            largest = max64(largest, (int64_t)type_bytes(&part->weights.items[i].type));
     }
     json_t *manifest = json_pack("{s:i, s:{}, s:{}}", "clip_skip", m->clip.skip, "documents", "parts");
     const bool ok = (manifest || FAIL_MEMORY(err)) && (c.buffer = pages_alloc(largest, err)) &&

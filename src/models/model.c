@@ -60,8 +60,8 @@ static bool read_config(model *m, part_id id, gesso_error *err) {
 static bool set_clip_skip(model *m, int asked, gesso_error *err) {
     const int baked = engine_clip_skip(&m->source);
     if (baked && asked && asked != baked)
-        return FAIL(err, GESSO_INVALID_ARGUMENT, "the engine was compiled with a clip skip of %d; compile another for %d",
-                    baked, asked);
+        return FAIL(err, GESSO_INVALID_ARGUMENT,
+                    "the engine was compiled with a clip skip of %d; compile another for %d", baked, asked);
     if (baked || asked) m->clip.skip = baked ? baked : asked;
     return !m->clip.layers || (m->clip.skip >= 1 && m->clip.skip <= m->clip.layers) ||
            FAIL(err, GESSO_INVALID_ARGUMENT, "a clip skip of %d is outside this text encoder's 1 to %d", m->clip.skip,
@@ -119,9 +119,11 @@ static bool refuse_absent(const model *m, const char *name, gesso_error *err) {
 static bool open_sources(model *m, const char *what, const model_options *o, gesso_error *err) {
     if (!source_open(&m->source, what, o->allow_network, o->observer, err)) return false;
     if (o->vae && !source_open(&m->vae_source, o->vae, o->allow_network, o->observer, err)) return false;
-    if (o->vae && !source_has_part(&m->vae_source, PART_VAE_DECODER) && !source_has_part(&m->vae_source, PART_VAE_ENCODER))
+    if (o->vae && !source_has_part(&m->vae_source, PART_VAE_DECODER) &&
+        !source_has_part(&m->vae_source, PART_VAE_ENCODER))
         return FAIL(err, GESSO_INVALID_ARGUMENT, "%s holds no VAE", o->vae);
-    for (part_id id = 0; id < PART_COUNT; id++) m->parts[id].source = o->vae && is_vae(id) ? &m->vae_source : &m->source;
+    for (part_id id = 0; id < PART_COUNT; id++)
+        m->parts[id].source = o->vae && is_vae(id) ? &m->vae_source : &m->source;
     return true;
 }
 
@@ -166,7 +168,9 @@ void model_close(model *m) {
 
 model_part *model_find_part(model *m, const char *name, gesso_error *err) {
     part_id id;
-    if (name) return part_named(name, &id, err) && (m->parts[id].present || refuse_absent(m, name, err)) ? &m->parts[id] : NULL;
+    if (name)
+        return part_named(name, &id, err) && (m->parts[id].present || refuse_absent(m, name, err)) ? &m->parts[id]
+                                                                                                   : NULL;
     char names[128] = "";
     model_part *found = NULL;
     for (id = 0; id < PART_COUNT; id++) {

@@ -20,7 +20,8 @@ static shape_profile for_pictures(const model *m, part_id id, const profile_requ
 
 static bool read_lists(const network *n, const profile_request *r, shape_profile *p, gesso_error *err) {
     if (!r->opt || !r->min != !r->max)
-        return FAIL(err, GESSO_INVALID_ARGUMENT, "give the min, opt and max shapes, or the opt shapes alone to fix them");
+        return FAIL(err, GESSO_INVALID_ARGUMENT,
+                    "give the min, opt and max shapes, or the opt shapes alone to fix them");
     return parse_shape_list(n, r->min ? r->min : r->opt, &p->min, err) && parse_shape_list(n, r->opt, &p->opt, err) &&
            parse_shape_list(n, r->max ? r->max : r->opt, &p->max, err);
 }
@@ -31,7 +32,9 @@ bool model_set_profiles(model *m, const profile_request *r, gesso_error *err) {
     if (r->width < 0 || r->width > MAX_SIDE || r->width % 8 || r->height < 0 || r->height > MAX_SIDE || r->height % 8)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "the image size must be a multiple of 8, up to %d", MAX_SIDE);
     const bool plain = r->max_batch || r->width || r->height, lists = r->min || r->opt || r->max;
-    const model_part *listed = !lists ? NULL : m->parts[PART_UNET].present ? &m->parts[PART_UNET] : model_find_part(m, NULL, err);
+    const model_part *listed = !lists                        ? NULL
+                               : m->parts[PART_UNET].present ? &m->parts[PART_UNET]
+                                                             : model_find_part(m, NULL, err);
     if (lists && !listed) return false;
 
     for (part_id id = 0; id < PART_COUNT; id++) {

@@ -30,7 +30,8 @@ static bool open_file(model_source *s, const char *path, gesso_error *err) {
 static bool identify_component(model_source *s, const char *what, gesso_error *err) {
     bytes file;
     if (!folder_has(&s->files, "config.json"))
-        return FAIL(err, GESSO_BAD_FILE, "%s is not a diffusers model: it has neither model_index.json nor config.json", what);
+        return FAIL(err, GESSO_BAD_FILE, "%s is not a diffusers model: it has neither model_index.json nor config.json",
+                    what);
     if (!folder_read(&s->files, "config.json", &file, err)) return false;
     json_t *root = json_read_object(file, folder_path(&s->files, "config.json").chars, err);
     if (!root) return false;
@@ -61,7 +62,8 @@ bool source_open(model_source *s, const char *what, bool allow_network, const ob
                            path_examine(owner.chars).kind == PATH_FOLDER &&
                            (ends_with(what, ".gesso") || ends_with(what, ".safetensors") || ends_with(what, ".ckpt"));
         if (local || !is_hub_name(what))
-            return FAIL(err, GESSO_NOT_FOUND, "%s: there is no such file or folder, and it is not a hub name (owner/name)", what);
+            return FAIL(err, GESSO_NOT_FOUND,
+                        "%s: there is no such file or folder, and it is not a hub name (owner/name)", what);
         if (!folder_open_hub(&s->files, what, allow_network, o, err)) return false;
     }
     return folder_has(&s->files, "model_index.json") || identify_component(s, what, err);
@@ -99,22 +101,26 @@ bool source_has_part(const model_source *s, part_id part) {
 }
 
 // A variant that is already here beats one that would have to be downloaded.
-static bool choose_weight_file(const model_source *s, part_id part, dtype precision, file_path *name, gesso_error *err) {
+static bool choose_weight_file(const model_source *s, part_id part, dtype precision, file_path *name,
+                               gesso_error *err) {
     const char *const variants[] = {precision == DTYPE_F16 ? ".fp16" : "", precision == DTYPE_F16 ? "" : ".fp16"};
     for (int attempt = 0; attempt < 4; attempt++) {
-        if (!path_format(name, err, "%s/%s%s.safetensors", PARTS[part].component, PARTS[part].weight_stem, variants[attempt % 2]))
+        if (!path_format(name, err, "%s/%s%s.safetensors", PARTS[part].component, PARTS[part].weight_stem,
+                         variants[attempt % 2]))
             return false;
         if ((attempt < 2 ? folder_has_at_hand : folder_has)(&s->files, name_in_folder(s, name->chars))) return true;
     }
     path_format(name, err, "%s/%s.safetensors", PARTS[part].component, PARTS[part].weight_stem);
-    return FAIL(err, GESSO_NOT_FOUND, "%s is missing, and so is its fp16 variant", source_document_path(s, name->chars).chars);
+    return FAIL(err, GESSO_NOT_FOUND, "%s is missing, and so is its fp16 variant",
+                source_document_path(s, name->chars).chars);
 }
 
 bool source_read_tensors(model_source *s, part_id part, dtype precision, checkpoint *tensors, gesso_error *err) {
     if (s->manifest) return engine_read_tensors(s, part, tensors, err) || FAIL_WITHIN(err, "%s", s->files.root.chars);
     file_path name;
     bytes file;
-    if (!choose_weight_file(s, part, precision, &name, err) || !source_read_document(s, name.chars, &file, err)) return false;
+    if (!choose_weight_file(s, part, precision, &name, err) || !source_read_document(s, name.chars, &file, err))
+        return false;
     const file_path path = source_document_path(s, name.chars);
     report(s->observer, GESSO_LOG_DEBUG, "%s: weights from %s", PARTS[part].name, path.chars);
     checkpoint raw = {0};

@@ -21,8 +21,10 @@ static void read_level(config *c, int index, int count, unet_level *level) {
     level->heads = config_int_at(c, heads, index, 8, 1, MAX_WIDTH);
 
     const int depth = config_int_at(c, "transformer_layers_per_block", index, 1, 1, MAX_DEPTH);
-    const bool down = config_choice_at(c, "down_block_types", index, index < 3, CHOICES("DownBlock2D", "CrossAttnDownBlock2D"));
-    const bool up = config_choice_at(c, "up_block_types", count - 1 - index, index < 3, CHOICES("UpBlock2D", "CrossAttnUpBlock2D"));
+    const bool down =
+        config_choice_at(c, "down_block_types", index, index < 3, CHOICES("DownBlock2D", "CrossAttnDownBlock2D"));
+    const bool up =
+        config_choice_at(c, "up_block_types", count - 1 - index, index < 3, CHOICES("UpBlock2D", "CrossAttnUpBlock2D"));
     for (int i = 0; i < level->layers; i++) level->down_depth[i] = down ? depth : 0;
     for (int i = 0; i <= level->layers; i++) level->up_depth[i] = up ? depth : 0;
 }

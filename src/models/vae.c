@@ -87,8 +87,10 @@ void vae_describe_encoder(const vae_config *c, network *n) {
 }
 
 void vae_describe_decoder(const vae_config *c, network *n) {
-    *n = (network){.build = build_decoder, .config = c, .pixels_per_cell = vae_pixels_per_cell(c), .rows_per_picture = 1};
-    network_add_input(n, (port){"latent_sample", DTYPE_F32, SHAPE(ANY_BATCH, c->latent_channels, ANY_HEIGHT, ANY_WIDTH)});
+    *n = (network){
+        .build = build_decoder, .config = c, .pixels_per_cell = vae_pixels_per_cell(c), .rows_per_picture = 1};
+    network_add_input(n,
+                      (port){"latent_sample", DTYPE_F32, SHAPE(ANY_BATCH, c->latent_channels, ANY_HEIGHT, ANY_WIDTH)});
 }
 
 void vae_describe_trunk(const vae_config *c, network *n) {
@@ -118,5 +120,6 @@ void vae_read_config(config *c, vae_config *vae) {
     vae->scale = (float)config_number(c, "scaling_factor", 0.18215, 1e-6, 1e6);
     vae->shift = (float)config_number(c, "shift_factor", 0, -1e6, 1e6);
     vae->level_count = config_length(c, "block_out_channels", 1, MAX_LEVELS);
-    for (int i = 0; i < vae->level_count; i++) vae->channels[i] = config_int_at(c, "block_out_channels", i, 64, 1, MAX_WIDTH);
+    for (int i = 0; i < vae->level_count; i++)
+        vae->channels[i] = config_int_at(c, "block_out_channels", i, 64, 1, MAX_WIDTH);
 }

@@ -75,7 +75,8 @@ static size_t find_gap(buffer *const *placed, int count, const buffer *b) {
     for (int i = 0; i < count; i++) {
         const buffer *other = placed[i];
         if (other->dies < b->born || other->born > b->dies) continue;
-        if (other->offset >= end + b->size && other->offset - end < best_gap) best = end, best_gap = other->offset - end;
+        if (other->offset >= end + b->size && other->offset - end < best_gap)
+            best = end, best_gap = other->offset - end;
         if (other->offset + other->size > end) end = other->offset + other->size;
     }
     return best_gap == SIZE_MAX ? end : best;

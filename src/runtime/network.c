@@ -62,7 +62,8 @@ static bool check_range(const network *n, int index, const shape *s, gesso_error
         const int64_t high = n->profile.max.of[index].dims[axis];
         if ((size >= low && size <= high) || (size == 1 && n->inputs[index].shape.dims[axis] == ONE_OR_BATCH)) continue;
         return FAIL(err, GESSO_INVALID_ARGUMENT,
-                    "%s: axis %d of the input %s is %" PRId64 ", outside the profile's range of %" PRId64 " to %" PRId64,
+                    "%s: axis %d of the input %s is %" PRId64 ", outside the profile's range of %" PRId64
+                    " to %" PRId64,
                     n->name, axis, n->inputs[index].name, size, low, high);
     }
     return true;

@@ -34,7 +34,7 @@ typedef struct {
     void (*build)(scope root, const void *config, const tensor *inputs);
     const void *config;
     weight_set *weights;
-    int pixels_per_cell; // of its picture inputs: 8 for latents, say
+    int pixels_per_cell;  // of its picture inputs: 8 for latents, say
     int rows_per_picture; // of its batch, with guidance
     shape_profile profile;
 } network;

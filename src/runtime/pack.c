@@ -50,7 +50,8 @@ INLINE void pack_panel_of(packing *p, int64_t panel, const size_t size) {
 
     for (int64_t first = 0, in = 0, tap = 0; first < length; first += SEGMENT) {
         const int64_t count = min64(SEGMENT, length - first);
-        for (int64_t out = 0; out < outputs; out++) convert(p, rows[out], (panel * PANEL + out) * length + first, count);
+        for (int64_t out = 0; out < outputs; out++)
+            convert(p, rows[out], (panel * PANEL + out) * length + first, count);
         for (int64_t i = 0; i < count; i++) {
             char *line = to + ((in / PANEL * taps + tap) * PANEL + in % PANEL) * PANEL * size;
 #pragma GCC unroll 16

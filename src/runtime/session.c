@@ -199,9 +199,9 @@ bool session_write(session *s, int input, dtype type, const void *data, gesso_er
         data = converted;
     }
     bool on_host;
-    const bool ok = check_input(p->network, &p->network->inputs[input], data, count, err) &&
-                    s->backend->upload(s->device, plan_address(p, s->memory, 1 + input, &on_host), data,
-                                       type_bytes(wanted), err);
+    const bool ok =
+        check_input(p->network, &p->network->inputs[input], data, count, err) &&
+        s->backend->upload(s->device, plan_address(p, s->memory, 1 + input, &on_host), data, type_bytes(wanted), err);
     free(converted);
     return ok;
 }
@@ -278,7 +278,8 @@ bool session_run(session *s, gesso_error *err) {
     return run_steps(s, s->started->hoisted_count, s->started->step_count, err);
 }
 
-bool session_run_once(session *s, const network *n, const input_shapes *shapes, const void *input, float *output, gesso_error *err) {
+bool session_run_once(session *s, const network *n, const input_shapes *shapes, const void *input, float *output,
+                      gesso_error *err) {
     plan *p = session_bind(s, n, shapes, err);
     const bool ok = p && session_start(s, p, err) && session_write(s, 0, n->inputs[0].dtype, input, err) &&
                     session_run(s, err) && session_read(s, 0, DTYPE_F32, output, err);

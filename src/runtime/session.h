@@ -47,4 +47,5 @@ bool session_feed_back(session *s, int output, int input, gesso_error *err);
 bool session_run_hoisted(session *s, gesso_error *err);
 bool session_run(session *s, gesso_error *err);
 // Bind to stop, for a network with one input of which only the first output is wanted.
-bool session_run_once(session *s, const network *n, const input_shapes *shapes, const void *input, float *output, gesso_error *err);
+bool session_run_once(session *s, const network *n, const input_shapes *shapes, const void *input, float *output,
+                      gesso_error *err);

@@ -18,7 +18,8 @@ static size_t describe_step(const target *on, const step *s, char key[KEY_BYTES]
     for (int i = 0; i < MAX_ATTRIBUTES && op_describe(s->call.op)->fields[i].name; i++)
         used += snprintf(key + used, KEY_BYTES - used, " %d", s->call.attrs.raw[i]);
     for (const tensor_view *v = s->call.in; v < s->call.in + MAX_OPERANDS; v++)
-        used += snprintf(key + used, KEY_BYTES - used, " %s:%s", dtype_name(v->type.dtype), label_shape(&v->type.shape).chars);
+        used += snprintf(key + used, KEY_BYTES - used, " %s:%s", dtype_name(v->type.dtype),
+                         label_shape(&v->type.shape).chars);
     return used;
 }
 

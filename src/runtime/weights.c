@@ -40,9 +40,10 @@ static bool check_source(const stored_weight *w, const tensor_type *source, gess
 
 static bool add_weight(weight_set *set, const char *name, weight_role role, const shape *s, gesso_error *err) {
     const bool large = role == ROLE_KERNEL || role == ROLE_CONSTANT;
-    stored_weight w = {.name = arena_copy(&set->memory, name, strlen(name), err),
-                       .role = role,
-                       .type = {large ? set->precision : DTYPE_F32, role == ROLE_KERNEL ? LAYOUT_PANELS : LAYOUT_PLAIN, *s}};
+    stored_weight w = {
+        .name = arena_copy(&set->memory, name, strlen(name), err),
+        .role = role,
+        .type = {large ? set->precision : DTYPE_F32, role == ROLE_KERNEL ? LAYOUT_PANELS : LAYOUT_PLAIN, *s}};
     if (!w.name || !set->find_source(set->files, name, &w.source, err) ||
         !check_source(&w, &w.source.type, GESSO_BAD_FILE, err))
         return false;
@@ -95,7 +96,8 @@ static void unload(weight_set *set) {
 
 static bool load(weight_set *set, pool *threads, const observer *o, gesso_error *err) {
     set->page_bytes = 0;
-    for (int i = 0; i < set->count; i++) set->page_bytes += is_used_in_place(&set->items[i]) ? 0 : room_for(&set->items[i]);
+    for (int i = 0; i < set->count; i++)
+        set->page_bytes += is_used_in_place(&set->items[i]) ? 0 : room_for(&set->items[i]);
     char *next = set->pages = pages_alloc(set->page_bytes, err);
     if (!next) return false;
     const int64_t total = (int64_t)weights_bytes(set);

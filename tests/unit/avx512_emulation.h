@@ -11,12 +11,14 @@
 #define _mm512_cvtps_ph(floats, rounding) narrow_sixteen(floats)
 
 INLINE simde__m512 widen_sixteen(__m256i halves) {
-    const __m256 parts[] = {_mm256_cvtph_ps(_mm256_castsi256_si128(halves)), _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1))};
+    const __m256 parts[] = {_mm256_cvtph_ps(_mm256_castsi256_si128(halves)),
+                            _mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1))};
     return simde_mm512_loadu_ps(parts);
 }
 
 INLINE __m256i narrow_sixteen(simde__m512 floats) {
     __m256 parts[2];
     simde_mm512_storeu_ps(parts, floats);
-    return _mm256_set_m128i(_mm256_cvtps_ph(parts[1], _MM_FROUND_TO_NEAREST_INT), _mm256_cvtps_ph(parts[0], _MM_FROUND_TO_NEAREST_INT));
+    return _mm256_set_m128i(_mm256_cvtps_ph(parts[1], _MM_FROUND_TO_NEAREST_INT),
+                            _mm256_cvtps_ph(parts[0], _MM_FROUND_TO_NEAREST_INT));
 }

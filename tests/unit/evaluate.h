@@ -22,7 +22,8 @@ static inline const float *evaluate(graph *g, int output) {
     for (node_id id = 1; id < g->node_count; id++) {
         const node *n = &g->nodes[id];
         op_call call = graph_call(g, n);
-        call.out.data = values[id] = n->value ? (void *)n->value : arena_alloc(&g->memory, type_bytes(&n->type), 1, &err);
+        call.out.data = values[id] =
+            n->value ? (void *)n->value : arena_alloc(&g->memory, type_bytes(&n->type), 1, &err);
         for (int i = 0; i < MAX_OPERANDS; i++) call.in[i].data = values[n->in[i]];
         if (!is_leaf(n))
             op_run_reference(&call);

@@ -27,7 +27,8 @@ static shape with_channels(shape s, int channels) {
 static void add_dense_operands(dice *d, op_call *call, shape x, shape weights) {
     gesso_error err;
     call->in[DENSE_X] = floats(x);
-    if (x.dims[x.rank - 1] % PANEL == 0 && roll(d, 0, 1)) call->in[DENSE_TAIL] = floats(with_channels(x, PICK(d, 5, 16, 40)));
+    if (x.dims[x.rank - 1] % PANEL == 0 && roll(d, 0, 1))
+        call->in[DENSE_TAIL] = floats(with_channels(x, PICK(d, 5, 16, 40)));
     weights.dims[1] = joined_channels(call);
     call->in[DENSE_KERNEL].type = (tensor_type){roll(d, 0, 2) ? DTYPE_F16 : DTYPE_F32, LAYOUT_PANELS, weights};
     if (roll(d, 0, 3)) call->in[DENSE_BIAS] = floats(SHAPE(weights.dims[0]));
@@ -44,14 +45,16 @@ static op_call winograd_case(dice *d, int index) {
     op_call call = {OP_CONV, .attrs.dense = {.stride = 1, .pad_before = 1, .pad_after = 1, .upsample = index % 3 == 0}};
     if (index % 6 == 0) call.attrs.dense.crop_height = roll(d, 0, 1), call.attrs.dense.crop_width = roll(d, 0, 1);
     shape x = SHAPE(roll(d, 1, 2), roll(d, 1, 13), roll(d, 1, 13), PICK(d, 3, 16, 21, 32));
-    if (index % 10 == 1) x = SHAPE(2, 5, 6, 340);                  // several chunks
+    if (index % 10 == 1) x = SHAPE(2, 5, 6, 340);               // several chunks
     if (index % 10 == 2) x = SHAPE(2, roll(d, 90, 99), 101, 2); // many blocks
     add_dense_operands(d, &call, x, SHAPE(index % 10 == 2 ? 3 : PICK(d, 3, 16, 23, 48, 70), 0, 3, 3));
     return call;
 }
 
 static op_call conv_case(dice *d, int index) {
-    op_call call = {OP_CONV, .attrs.dense = {.stride = roll(d, 1, 2), .pad_before = roll(d, 0, 2), .pad_after = roll(d, 0, 1),
+    op_call call = {OP_CONV, .attrs.dense = {.stride = roll(d, 1, 2),
+                                             .pad_before = roll(d, 0, 2),
+                                             .pad_after = roll(d, 0, 1),
                                              .upsample = index % 5 == 0}};
     add_dense_operands(d, &call, SHAPE(roll(d, 1, 2), roll(d, 4, 9), roll(d, 4, 9), PICK(d, 3, 16, 21, 48)),
                        SHAPE(PICK(d, 5, 16, 37), 0, roll(d, 1, 4), roll(d, 1, 3)));
@@ -60,17 +63,20 @@ static op_call conv_case(dice *d, int index) {
 
 static op_call linear_case(dice *d, int index) {
     op_call call = {OP_LINEAR, .attrs.dense.gated = index % 4 == 0};
-    const shape x = index % 10 == 1 ? SHAPE(2, 230, 16) : SHAPE(roll(d, 1, 3), roll(d, 1, 14), PICK(d, 1, 15, 16, 17, 64, 333, 656));
+    const shape x = index % 10 == 1 ? SHAPE(2, 230, 16)
+                                    : SHAPE(roll(d, 1, 3), roll(d, 1, 14), PICK(d, 1, 15, 16, 17, 64, 333, 656));
     add_dense_operands(d, &call, x, SHAPE(call.attrs.dense.gated ? PICK(d, 32, 96) : PICK(d, 1, 7, 16, 33, 80), 0));
     return call;
 }
 
 static op_call attention_case(dice *d, int index) {
     static const int head_sizes[] = {40, 64, 80, 160, 512, 1, 7, 14};
-    const int size = head_sizes[index % COUNT_OF(head_sizes)], heads = size > 80 ? 1 : roll(d, 1, 3), batch = roll(d, 1, 2);
+    const int size = head_sizes[index % COUNT_OF(head_sizes)], heads = size > 80 ? 1 : roll(d, 1, 3),
+              batch = roll(d, 1, 2);
     const int queries = size > 80 ? roll(d, 1, 30) : PICK(d, 1, 23, 24, 25, 49, 77, 130), causal = index % 5 == 0;
     const tensor_view keys = floats(SHAPE(batch, causal ? queries : PICK(d, 1, 3, 64, 65, 77, 150), heads * size));
-    return (op_call){OP_ATTENTION, .attrs.attention = {heads, causal}, .in = {floats(SHAPE(batch, queries, heads * size)), keys, keys}};
+    return (op_call){OP_ATTENTION, .attrs.attention = {heads, causal},
+                     .in = {floats(SHAPE(batch, queries, heads * size)), keys, keys}};
 }
 
 static op_call norm_case(dice *d, op_id op) {
@@ -133,7 +139,9 @@ static const float *run(const target *t, pool *threads, step s, bool in_place) {
     const size_t size = type_bytes(&s.call.out.type);
     s.call.out.data = guarded(size);
     for (int i = 0; in_place && i < MAX_OPERANDS; i++) {
-        if (!(op_describe(s.call.op)->flags & OP_OVERWRITES_0 << i) || !type_equal(&s.call.in[i].type, &s.call.out.type)) continue;
+        if (!(op_describe(s.call.op)->flags & OP_OVERWRITES_0 << i) ||
+            !type_equal(&s.call.in[i].type, &s.call.out.type))
+            continue;
         s.call.in[i].data = memcpy(s.call.out.data, s.call.in[i].data, size);
         break;
     }
@@ -165,7 +173,8 @@ static const char *check(const char *isa, const kernel *k, int index, pool *cons
     gesso_error err;
     target one, many;
     step s = {make_case(&d, k, index), k};
-    if (!cpu_backend.describe(isa, 1, &one, &err) || !cpu_backend.describe(isa, pool_size(threads[1]), &many, &err)) return "no target";
+    if (!cpu_backend.describe(isa, 1, &one, &err) || !cpu_backend.describe(isa, pool_size(threads[1]), &many, &err))
+        return "no target";
     if (!op_infer(&s.call, &err) || (k->accepts && !k->accepts(&s.call))) return "the case is refused";
     for (int slot = 0; slot < MAX_OPERANDS; slot++)
         if (present(&s.call.in[slot])) fill(&d, &s.call, slot, index, threads[0]);
@@ -178,10 +187,13 @@ static const char *check(const char *isa, const kernel *k, int index, pool *cons
     if (!(*error <= (same_string(k->name, "winograd") ? 1e-5 : 4e-6))) return "it differs from the reference";
     const step last = last_item(s);
     const size_t item = type_bytes(&last.call.out.type);
-    if (memcmp((const char *)actual + size - item, run(&one, threads[0], last, false), item) != 0) return "its place in the batch matters";
+    if (memcmp((const char *)actual + size - item, run(&one, threads[0], last, false), item) != 0)
+        return "its place in the batch matters";
     many.l2_bytes = 16 << 10, many.l3_bytes = 256 << 10;
     s.variant = index % KERNEL_VARIANTS;
-    return memcmp(actual, run(&many, threads[1], s, true), size) == 0 ? NULL : "threads, caches or working in place change the bits";
+    return memcmp(actual, run(&many, threads[1], s, true), size) == 0
+               ? NULL
+               : "threads, caches or working in place change the bits";
 }
 
 int main(int argc, char **argv) {
@@ -197,10 +209,13 @@ int main(int argc, char **argv) {
             double worst = 0, error = 0;
             for (int index = 0; index < CASES; index++) {
                 const char *problem = check(set->name, *k, index, threads, &error);
-                if (problem) printf("FAILED %s %s %s, case %d: %s (error %.1e)\n", set->name, op_name((*k)->op), (*k)->name, index, problem, error);
+                if (problem)
+                    printf("FAILED %s %s %s, case %d: %s (error %.1e)\n", set->name, op_name((*k)->op), (*k)->name,
+                           index, problem, error);
                 ++*(problem ? &failed : &passed);
                 worst = fmax(worst, error);
-                for (; mapping_count; mapping_count--) munmap(mappings[mapping_count - 1].start, mappings[mapping_count - 1].size);
+                for (; mapping_count; mapping_count--)
+                    munmap(mappings[mapping_count - 1].start, mappings[mapping_count - 1].size);
             }
             printf("%-9s %-13s %-12s largest error %.1e\n", set->name, op_name((*k)->op), (*k)->name, worst);
         }

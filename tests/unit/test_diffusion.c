@@ -24,7 +24,8 @@ static void token_ids_equal_hugging_faces(void **state) {
         token_list tokens;
         must(tokenize(*state, prompt, &tokens, &err));
         bool same = (size_t)tokens.count == json_array_size(expected);
-        for (int i = 0; same && i < tokens.count; i++) same = tokens.ids[i] == json_integer_value(json_array_get(expected, i));
+        for (int i = 0; same && i < tokens.count; i++)
+            same = tokens.ids[i] == json_integer_value(json_array_get(expected, i));
         if (!same) fail_msg("prompt %zu differs: %s", row, prompt);
         free(tokens.ids);
     }
@@ -44,7 +45,8 @@ static void ids_are_those_of_the_published_vocabulary(void **state) {
 
 static void invalid_utf8_reads_as_the_replacement_character(void **state) {
     token_list broken, replaced;
-    must(tokenize(*state, "caf\xe9 \xff\xf0\x9f", &broken, &err) && tokenize(*state, "caf\ufffd \ufffd\ufffd\ufffd", &replaced, &err));
+    must(tokenize(*state, "caf\xe9 \xff\xf0\x9f", &broken, &err) &&
+         tokenize(*state, "caf\ufffd \ufffd\ufffd\ufffd", &replaced, &err));
     assert_int_equal(broken.count, replaced.count);
     assert_memory_equal(broken.ids, replaced.ids, broken.count * sizeof(int32_t));
     free(broken.ids);
@@ -59,7 +61,8 @@ static void cpu_noise_is_pytorchs(void **state) {
     json_array_foreach(json_object_get(recorded, "draws"), index, draw) {
         float values[1024];
         noise_fill(&source, values, (int64_t)json_array_size(draw));
-        for (size_t i = 0; i < json_array_size(draw); i++) must(fabs(values[i] - json_number_value(json_array_get(draw, i))) < 3e-6);
+        for (size_t i = 0; i < json_array_size(draw); i++)
+            must(fabs(values[i] - json_number_value(json_array_get(draw, i))) < 3e-6);
     }
     must(index > 0);
     json_decref(recorded);

@@ -70,7 +70,8 @@ static void numbering_ignores_the_order_of_making_and_drops_dead_nodes(void **st
 
 static void halves_round_to_nearest_even(void **state) {
     must(half_to_float(0x3c00) == 1 && half_to_float(0x0001) == 0x1p-24f && half_to_float(0xfbff) == -65504);
-    must(isinf(half_to_float(0x7c00)) && isnan(half_to_float(half_from_float(NAN))) && half_from_float(65520) == 0x7c00);
+    must(isinf(half_to_float(0x7c00)) && isnan(half_to_float(half_from_float(NAN))) &&
+         half_from_float(65520) == 0x7c00);
     for (half h = 0; h < 0x7bff; h++) {
         const float tie = (half_to_float(h) + half_to_float(h + 1)) / 2;
         must(half_from_float(half_to_float(h)) == h && half_from_float(tie) == h + (h & 1));

@@ -18,14 +18,17 @@ typedef struct {
 } pass_case;
 
 static const pass_case CASES[] = {
-    {"fold-constants", "%c = constant fp32 1 [ 2 ]\n%d = mul a=%c b=%c\n%e = add a=%d b=%c\n%y = mul a=%x b=%e", "constant mul"},
+    {"fold-constants", "%c = constant fp32 1 [ 2 ]\n%d = mul a=%c b=%c\n%e = add a=%d b=%c\n%y = mul a=%x b=%e",
+     "constant mul"},
     {"fold-constants", "%d = mul a=%s b=%b\n%y = mul a=%x b=%d", NULL},
-    {"merge-duplicates", "%p = activate x=%x act=silu\n%q = activate x=%x act=silu\n%y = add a=%p b=%q", "activate add"},
+    {"merge-duplicates", "%p = activate x=%x act=silu\n%q = activate x=%x act=silu\n%y = add a=%p b=%q",
+     "activate add"},
     {"merge-duplicates", "%p = activate x=%x act=silu\n%q = activate x=%x act=gelu\n%y = add a=%p b=%q", NULL},
     {"merge-duplicates", "%c = constant fp32 1 [ 2 ]\n%d = constant fp32 1 [ 3 ]\n%y = add a=%c b=%d", NULL},
     {"share-prefix", "%r = repeat x=%x times=2\n%c = conv x=%r" SAME "%y = add a=%c b=%r", "conv add repeat"},
     {"share-prefix", "%r = repeat x=%x times=2\n%j = concat a=%x b=%z\n%y = add a=%r b=%j", NULL},
-    {"tabulate-steps", "%g = gather table=%fixed index=%step\n%l = linear x=%g kernel=%w\n%y = activate x=%l act=silu", "linear activate gather"},
+    {"tabulate-steps", "%g = gather table=%fixed index=%step\n%l = linear x=%g kernel=%w\n%y = activate x=%l act=silu",
+     "linear activate gather"},
     {"tabulate-steps", "%g = gather table=%w index=%step\n%y = linear x=%g kernel=%w", NULL},
     {"fuse-geglu", HALVES "%g = activate x=%v act=gelu\n%y = mul a=%u b=%g", "linear"},
     {"fuse-geglu", HALVES "%g = activate x=%u act=gelu\n%y = mul a=%v b=%g", NULL},
@@ -35,7 +38,8 @@ static const pass_case CASES[] = {
     {"fuse-epilogue", "%l = linear x=%x kernel=%w\n%c = weight \"c\" fp32 4x8\n%y = add a=%l b=%c", NULL},
     {"fuse-norm-silu", NORM "\n%y = activate x=%n act=silu", "group_norm"},
     {"fuse-norm-silu", NORM "\n%a = activate x=%n act=silu\n%y = add a=%a b=%n", NULL},
-    {"fuse-upsample", "%like = input \"like\" fp32 2x5x8x1\n%u = upsample x=%x like=%like\n%y = conv x=%u" SAME, "conv"},
+    {"fuse-upsample", "%like = input \"like\" fp32 2x5x8x1\n%u = upsample x=%x like=%like\n%y = conv x=%u" SAME,
+     "conv"},
     {"fuse-upsample", "%u = upsample x=%x\n%c = conv x=%u" SAME "%y = add a=%c b=%u", NULL},
     {"fuse-prologue", NORM " act=silu\n%y = conv x=%n" SAME, "group_affine conv"},
     {"fuse-prologue", NORM " like=%z\n%y = linear x=%n kernel=%w", "group_affine linear"},
@@ -94,7 +98,8 @@ static bool refuse(const void *target, const op_call *call) {
 
 static void nothing_is_fused_that_the_back_end_refuses(void **state) {
     for (const pass_case *c = CASES; c < CASES + COUNT_OF(CASES); c++)
-        if (starts_with(c->pass, "fuse-") && !same_string(c->pass, "fuse-norm-silu")) check_case(c, (pass_options){.accepts = refuse}, NULL);
+        if (starts_with(c->pass, "fuse-") && !same_string(c->pass, "fuse-norm-silu"))
+            check_case(c, (pass_options){.accepts = refuse}, NULL);
 }
 
 int main(void) {

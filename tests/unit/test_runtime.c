@@ -19,7 +19,9 @@ static void build_random(scope root, const void *seed, const tensor *inputs) {
         case 0: made[i] = add(a, b); break;
         case 1: made[i] = silu(a); break;
         case 2: made[i] = add(linear(m, layer_norm(at(m, "norm"), a, 0.1f), CHANNELS), b); break;
-        case 3: made[i] = add(b, conv(m, silu(group_norm(at(m, "norm"), concat(a, b, -1), 4, 0.1f)), CHANNELS, SAME_3X3)); break;
+        case 3:
+            made[i] = add(b, conv(m, silu(group_norm(at(m, "norm"), concat(a, b, -1), 4, 0.1f)), CHANNELS, SAME_3X3));
+            break;
         case 4: made[i] = reshape(silu(reshape(a, SHAPE(24, CHANNELS))), shape_of(a)); break;
         case 5: made[i] = attention(m, layer_norm(m, a, 0.1f), layer_norm(m, b, 0.1f), b, 2, false); break;
         case 6: made[i] = repeat(slice(a, 0, 1, 2), 2); break;
@@ -54,7 +56,8 @@ static void check_graph(uint64_t seed, const session_options *options) {
     const dice d = {seed};
     const tensor_type type = {DTYPE_F32, LAYOUT_PLAIN, SHAPE(2, 3, 4, CHANNELS)};
     weight_set weights;
-    network n = {"random", {{"x", DTYPE_F32, type.shape}, {"fixed", DTYPE_F32, type.shape, true}}, 2, build_random, &d, &weights};
+    network n = {"random", {{"x", DTYPE_F32, type.shape}, {"fixed", DTYPE_F32, type.shape, true}}, 2, build_random, &d,
+                 &weights};
     graph plain = build_plainly(&n);
     weights_init(&weights, n.name, DTYPE_F32, find_weight, &plain);
     session *s = session_create(options, &err);
@@ -123,7 +126,8 @@ static program *far_prepare(device *d, const step *steps, int count, void *works
         op_call *call = &own[index].call;
         call->out.data = near(call->out.data);
         for (int i = 0; i < MAX_OPERANDS; i++)
-            if (present(&call->in[i]) && !(steps[index].host_operands >> i & 1)) call->in[i].data = near(call->in[i].data);
+            if (present(&call->in[i]) && !(steps[index].host_operands >> i & 1))
+                call->in[i].data = near(call->in[i].data);
     }
     return cpu_backend.prepare(d, own, count, near(workspace), error);
 }

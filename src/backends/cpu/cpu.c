@@ -44,7 +44,8 @@ static bool describe(const char *isa, int threads, target *t, gesso_error *err) 
     for (int i = 0; (set = cpu_instruction_set(i, &usable)); i++) {
         if (!usable) continue;
         if (!isa || same_string(isa, "auto") || same_string(isa, set->name)) {
-            *t = (target){&cpu_backend, set->name, set, threads ? threads : usable_cores(), cache_bytes(2), cache_bytes(3)};
+            *t = (target){&cpu_backend,   set->name,     set, threads ? threads : usable_cores(),
+                          cache_bytes(2), cache_bytes(3)};
             return true;
         }
         list_word(choices, sizeof choices, set->name);

@@ -10,8 +10,8 @@ enum {
     VECS = 3,
     STRIP = VECS * LANES, // queries
     ROWS = ATTENTION_ROWS,
-    KEYS = 64,  // in a block
-    SLICE = 8,  // keys and values are packed as [head size / SLICE][KEYS][SLICE]
+    KEYS = 64, // in a block
+    SLICE = 8, // keys and values are packed as [head size / SLICE][KEYS][SLICE]
     MAX_STRIPS = 32,
 };
 
@@ -46,22 +46,27 @@ static attention_job plan_attention(const target *t, const step *s) {
 
 // sums[row][query] += sum over i of a[row * row_stride + i * step] * b[i][query]
 INLINE void multiply(vec sums[ROWS][VECS], const float *a, int row_stride, int step, const float *b, int count) {
-    UNROLL for (int i = 0; i < count; i++) {
-        UNROLL for (int row = 0; row < ROWS; row++) {
+    UNROLL
+    for (int i = 0; i < count; i++) {
+        UNROLL
+        for (int row = 0; row < ROWS; row++) {
             const vec x = vsplat(a[row * row_stride + i * step]);
-            UNROLL for (int v = 0; v < VECS; v++) sums[row][v] = vfma(x, vload(b + i * STRIP + v * LANES), sums[row][v]);
+            UNROLL
+            for (int v = 0; v < VECS; v++) sums[row][v] = vfma(x, vload(b + i * STRIP + v * LANES), sums[row][v]);
         }
     }
 }
 
 INLINE void store_sums(vec sums[ROWS][VECS], float *to) {
-    UNROLL for (int i = 0; i < ROWS * VECS; i++) vstore(to + i * LANES, sums[i / VECS][i % VECS]);
+    UNROLL
+    for (int i = 0; i < ROWS * VECS; i++) vstore(to + i * LANES, sums[i / VECS][i % VECS]);
 }
 
 static void score_keys(const float *keys, int64_t count, int64_t depth, const float *queries, float *scores) {
     for (int64_t key = 0; key < count; key += ROWS) {
         vec sums[ROWS][VECS];
-        UNROLL for (int i = 0; i < ROWS * VECS; i++) sums[i / VECS][i % VECS] = vsplat(0);
+        UNROLL
+        for (int i = 0; i < ROWS * VECS; i++) sums[i / VECS][i % VECS] = vsplat(0);
         for (int64_t d = 0; d < depth; d += SLICE)
             multiply(sums, keys + d * KEYS + key * SLICE, SLICE, 1, queries + d * STRIP, SLICE);
         store_sums(sums, scores + key * STRIP);
@@ -82,18 +87,22 @@ INLINE vec weight_of(vec score, vec top) {
 // Turns scores into weights, and gives the factor by which earlier weights shrink.
 static void weigh_scores(strip_state *strip, float *scores, int64_t count, vec shrink[VECS]) {
     vec top[VECS], total[VECS];
-    UNROLL for (int v = 0; v < VECS; v++) top[v] = strip->top[v], total[v] = vsplat(0);
+    UNROLL
+    for (int v = 0; v < VECS; v++) top[v] = strip->top[v], total[v] = vsplat(0);
     for (int64_t key = 0; key < count; key++) {
-        UNROLL for (int v = 0; v < VECS; v++) top[v] = vmax(top[v], vload(scores + key * STRIP + v * LANES));
+        UNROLL
+        for (int v = 0; v < VECS; v++) top[v] = vmax(top[v], vload(scores + key * STRIP + v * LANES));
     }
     for (float *row = scores; row < scores + count * STRIP; row += STRIP) {
-        UNROLL for (int v = 0; v < VECS; v++) {
+        UNROLL
+        for (int v = 0; v < VECS; v++) {
             const vec weight = weight_of(vload(row + v * LANES), top[v]);
             vstore(row + v * LANES, weight);
             total[v] += weight;
         }
     }
-    UNROLL for (int v = 0; v < VECS; v++) {
+    UNROLL
+    for (int v = 0; v < VECS; v++) {
         shrink[v] = weight_of(strip->top[v], top[v]);
         strip->total[v] = vfma(strip->total[v], shrink[v], total[v]);
         strip->top[v] = top[v];
@@ -105,7 +114,8 @@ static void add_values(const float *values, int64_t count, int64_t depth, const 
     for (int64_t d = 0; d < depth; d += ROWS, results += ROWS * STRIP) {
         const float *columns = values + d / SLICE * SLICE * KEYS + d % SLICE;
         vec sums[ROWS][VECS];
-        UNROLL for (int i = 0; i < ROWS * VECS; i++) sums[i / VECS][i % VECS] = vload(results + i * LANES) * shrink[i % VECS];
+        UNROLL
+        for (int i = 0; i < ROWS * VECS; i++) sums[i / VECS][i % VECS] = vload(results + i * LANES) * shrink[i % VECS];
         int64_t key = 0;
         for (; key + 8 <= count; key += 8) multiply(sums, columns + key * SLICE, 1, SLICE, weights + key * STRIP, 8);
         for (; key < count; key++) multiply(sums, columns + key * SLICE, 1, SLICE, weights + key * STRIP, 1);
@@ -150,7 +160,8 @@ static void end_strip(const attention_job *j, const strip_state *strip, int64_t 
 static void run_piece(void *job, int64_t piece, int thread) {
     const attention_job *j = job;
     const int64_t part = piece % j->pieces_per_head, head = piece / j->pieces_per_head % j->heads;
-    const int64_t item = piece / j->pieces_per_head / j->heads, first = share_start(j->strips, j->pieces_per_head, part);
+    const int64_t item = piece / j->pieces_per_head / j->heads,
+                  first = share_start(j->strips, j->pieces_per_head, part);
     const int64_t strips = share_start(j->strips, j->pieces_per_head, part + 1) - first;
     const int64_t query_origin = (item * j->queries + first * STRIP) * j->width + head * j->head_size;
     const int64_t key_origin = item * j->keys * j->width + head * j->head_size;

@@ -28,8 +28,12 @@ typedef struct {
 
 static inline dense_input dense_input_of(const op_call *call) {
     const tensor_view *x = &call->in[DENSE_X];
-    return (dense_input){x->data,       call->in[DENSE_TAIL].data, call->in[DENSE_AFFINE].data,
-                         extent(x, -1), joined_channels(call),     row_count(x) / extent(x, 0),
+    return (dense_input){x->data,
+                         call->in[DENSE_TAIL].data,
+                         call->in[DENSE_AFFINE].data,
+                         extent(x, -1),
+                         joined_channels(call),
+                         row_count(x) / extent(x, 0),
                          call->attrs.dense.act};
 }
 
@@ -42,7 +46,8 @@ INLINE channel_block channel_block_at(const dense_input *in, int64_t picture, in
                            .channels = stride - within,
                            .plain = !in->affine && in->act == ACT_NONE,
                            .act = in->act};
-    UNROLL for (int v = 0; v < PANEL_VECS; v++) {
+    UNROLL
+    for (int v = 0; v < PANEL_VECS; v++) {
         const int64_t at = 2 * picture * in->channels + channel + v * LANES, count = block.channels - v * LANES;
         block.factor[v] = in->affine ? vload_some(in->affine + at, count) : vsplat(1);
         block.offset[v] = in->affine ? vload_some(in->affine + at + in->channels, count) : vsplat(0);
@@ -52,14 +57,16 @@ INLINE channel_block channel_block_at(const dense_input *in, int64_t picture, in
 
 // Channels past the last come out as zero, since every activation keeps zero.
 INLINE void read_pixel(const channel_block *block, const float *from, float *to) {
-    UNROLL for (int v = 0; v < PANEL_VECS; v++) {
+    UNROLL
+    for (int v = 0; v < PANEL_VECS; v++) {
         const vec x = vload_some(from + v * LANES, block->channels - v * LANES);
         vstore(to + v * LANES, block->plain ? x : vactivate(block->act, vfma(x, block->factor[v], block->offset[v])));
     }
 }
 
 INLINE void clear_pixel(float *to) {
-    UNROLL for (int v = 0; v < PANEL_VECS; v++) vstore(to + v * LANES, vsplat(0));
+    UNROLL
+    for (int v = 0; v < PANEL_VECS; v++) vstore(to + v * LANES, vsplat(0));
 }
 
 typedef struct {

@@ -26,7 +26,8 @@ static void cut_into_pieces(gemm *g, int threads, int64_t l2_bytes) {
     const int64_t tiles = ceil_div(g->rows, TILE_ROWS), tile_bytes = TILE_ROWS * g->chunk * PANEL * 4;
     const int64_t fewest_rows = ceil_div(tiles, max64(1, l2_bytes / 2 / tile_bytes));
     const int64_t sum_bytes = ceil_div(tiles, fewest_rows) * TILE_ROWS * g->strips * g->halves * TILE_COLUMNS * 4;
-    const int64_t fewest_columns = g->chunk < g->weights.blocks ? min64(g->strips, ceil_div(sum_bytes, 4 * l2_bytes)) : 1;
+    const int64_t fewest_columns =
+        g->chunk < g->weights.blocks ? min64(g->strips, ceil_div(sum_bytes, 4 * l2_bytes)) : 1;
     double best = INFINITY;
     for (int64_t across = fewest_columns; across <= min64(g->strips, fewest_columns + 8 * threads); across++) {
         const int64_t whole_rounds = round_up(fewest_rows * across, threads) / across;
@@ -68,7 +69,8 @@ static void pack_linear_row(const gemm *g, int64_t row, int64_t first, int64_t b
         const int64_t copies = block.plain ? min64(block.channels / PANEL, blocks - i) : 0;
         for (const int64_t end = i + copies; i < end; i++, from += PANEL) {
             prefetch_far(from + TILE_ROWS * block.stride);
-            UNROLL for (int v = 0; v < PANEL; v += LANES) vstore(to + i * stride + v, vload(from + v));
+            UNROLL
+            for (int v = 0; v < PANEL; v += LANES) vstore(to + i * stride + v, vload(from + v));
         }
         if (!copies) read_pixel(&block, from, to + i++ * stride);
     }
@@ -78,9 +80,11 @@ static void pack_conv_row(const gemm *g, int64_t row, int64_t first, int64_t blo
     const op_call *call = g->call;
     const dense_attrs *a = &call->attrs.dense;
     const int64_t height = extent(&call->out, 1), width = extent(&call->out, 2), picture = row / width / height;
-    const int64_t top = row / width % height * a->stride - a->pad_before, left = row % width * a->stride - a->pad_before;
+    const int64_t top = row / width % height * a->stride - a->pad_before,
+                  left = row % width * a->stride - a->pad_before;
     const uint64_t input_height = conv_input_extent(call, 1), input_width = conv_input_extent(call, 2);
-    const int taps_down = (int)extent(&call->in[DENSE_KERNEL], 2), taps_across = (int)extent(&call->in[DENSE_KERNEL], 3);
+    const int taps_down = (int)extent(&call->in[DENSE_KERNEL], 2),
+              taps_across = (int)extent(&call->in[DENSE_KERNEL], 3);
     const int taps = taps_down * taps_across;
     for (int64_t i = 0, index = first / taps, tap = first % taps; i < blocks; index++, tap = 0) {
         const channel_block block = channel_block_at(&g->input, picture, index * PANEL);
@@ -99,7 +103,8 @@ INLINE void widen_as(const dense_weights *w, int64_t panel, int64_t first, int64
     for (int p = 0; p < TILE_PANELS; p++) {
         const void *from = weight_block(w, panel + p, first);
         for (int64_t k = 0; k < blocks * PANEL; k++) {
-            UNROLL for (int v = 0; v < PANEL; v += LANES)
+            UNROLL
+            for (int v = 0; v < PANEL; v += LANES)
                 vstore(to + k * TILE_COLUMNS + p * PANEL + v, vload_weights(from, k * PANEL + v, is_half));
         }
     }
@@ -127,7 +132,8 @@ INLINE const float *addend_row(const gemm *g, const piece_rows *r, int64_t row) 
 
 INLINE void prefetch_results(const gemm *g, const piece_rows *r, int start, int height, int64_t column) {
     for (int64_t row = r->first + start; row < r->first + start + height; row++) {
-        UNROLL for (int p = 0; p < TILE_COLUMNS; p += PANEL) {
+        UNROLL
+        for (int p = 0; p < TILE_COLUMNS; p += PANEL) {
             prefetch_near(r->y + row * g->columns + column + p);
             if (r->addend && r->addend != r->y) prefetch_near(addend_row(g, r, row) + column + p);
         }
@@ -138,14 +144,16 @@ INLINE void finish_tile(const gemm *g, const piece_rows *r, int start, int heigh
                         const int64_t count) {
     const float *bias = g->call->in[DENSE_BIAS].data;
     vec value_bias[TILE_VECS], gate_bias[TILE_VECS];
-    UNROLL for (int v = 0; v < TILE_VECS; v++) {
+    UNROLL
+    for (int v = 0; v < TILE_VECS; v++) {
         const int64_t at = column + v * LANES, left = count - v * LANES;
         value_bias[v] = bias ? vload_some(bias + at, left) : vsplat(0);
         gate_bias[v] = bias && g->halves == 2 ? vload_some(bias + g->columns + at, left) : vsplat(0);
     }
     for (int64_t row = r->first + start; row < r->first + start + height; row++, sums += TILE_COLUMNS) {
         const float *addend = r->addend ? addend_row(g, r, row) + column : NULL;
-        UNROLL for (int v = 0; v < TILE_VECS; v++) {
+        UNROLL
+        for (int v = 0; v < TILE_VECS; v++) {
             vec y = vload(sums + v * LANES) + value_bias[v];
             if (g->halves == 2) y *= vgelu(vload(sums + g->sum_floats + v * LANES) + gate_bias[v]);
             if (addend) y += vload_some(addend + v * LANES, count - v * LANES);
@@ -167,8 +175,8 @@ static void multiply_strip(const gemm *g, const piece_rows *r, int64_t strip, in
         const int64_t next = first_panel(g, strip + (h + 1) / g->halves, (h + 1) % g->halves);
         lookahead ahead[TILE_PANELS];
         for (int p = 0; p < TILE_PANELS; p++)
-            ahead[p] = look_ahead(weight_block(&g->weights, next + p, first), blocks * g->weights.block_bytes,
-                                  r->tiles.count);
+            ahead[p] =
+                look_ahead(weight_block(&g->weights, next + p, first), blocks * g->weights.block_bytes, r->tiles.count);
         widen(&g->weights, first_panel(g, strip, h), first, blocks, wide);
 
         for (int i = 0; i < r->tiles.count; i++) {

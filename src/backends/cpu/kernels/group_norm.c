@@ -32,7 +32,8 @@ INLINE void sum_pixels(const float *x, int64_t channels, const int pixels, float
     for (int64_t c = 0; c < channels; c += LANES) {
         const vec pivot = vload(moments + PIVOT * stride + c);
         vec sum = vload(moments + SUM * stride + c), squares = vload(moments + SQUARES * stride + c);
-        UNROLL for (int i = 0; i < pixels; i++) {
+        UNROLL
+        for (int i = 0; i < pixels; i++) {
             prefetch_near(x + (pixels + i) * channels + c);
             const vec distance = vload_some(x + i * channels + c, channels - c) - pivot;
             sum += distance;

@@ -40,7 +40,8 @@ static void layer_norm_piece(void *job, int64_t piece, int thread) {
 }
 
 static void run_layer_norm(const device *d, const step *s, void *workspace) {
-    pool_run(d->threads, ceil_div(row_count(&s->call.out), rows_per_piece(&s->call)), layer_norm_piece, (void *)&s->call);
+    pool_run(d->threads, ceil_div(row_count(&s->call.out), rows_per_piece(&s->call)), layer_norm_piece,
+             (void *)&s->call);
 }
 
 static void elementwise_piece(void *job, int64_t piece, int thread) {

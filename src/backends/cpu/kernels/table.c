@@ -14,11 +14,14 @@ static double spin(int64_t rounds) {
     volatile float opaque = 0.5f;
     const vec factor = vsplat(opaque);
     vec sums[CHAINS];
-    UNROLL for (int i = 0; i < CHAINS; i++) sums[i] = vsplat((float)i);
+    UNROLL
+    for (int i = 0; i < CHAINS; i++) sums[i] = vsplat((float)i);
     for (int64_t round = 0; round < rounds; round++) {
-        UNROLL for (int i = 0; i < CHAINS; i++) sums[i] = vfma(sums[i], factor, factor);
+        UNROLL
+        for (int i = 0; i < CHAINS; i++) sums[i] = vfma(sums[i], factor, factor);
     }
-    UNROLL for (int i = 0; i < CHAINS; i++) opaque = vsum(sums[i]);
+    UNROLL
+    for (int i = 0; i < CHAINS; i++) opaque = vsum(sums[i]);
     return 2.0 * LANES * CHAINS * (double)rounds;
 }
 

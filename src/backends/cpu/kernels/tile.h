@@ -13,14 +13,18 @@ enum {
 // c[rows][TILE_COLUMNS] (+)= a[blocks][rows][16] * b[blocks * 16][TILE_COLUMNS]
 INLINE void multiply_rows(const int rows, int64_t blocks, const float *a, const float *b, float *c, bool accumulate) {
     vec sums[TILE_ROWS * TILE_VECS];
-    UNROLL for (int i = 0; i < rows * TILE_VECS; i++) sums[i] = vsplat(0);
+    UNROLL
+    for (int i = 0; i < rows * TILE_VECS; i++) sums[i] = vsplat(0);
     for (int i = 0; i < rows * TILE_COLUMNS; i += PANEL) prefetch_near(c + i);
     for (; blocks; blocks--, a += rows * PANEL, b += TILE_BLOCK) {
-        UNROLL for (int k = 0; k < PANEL; k++) {
+        UNROLL
+        for (int k = 0; k < PANEL; k++) {
             if (k < rows) prefetch_near(a + TILE_PREFETCH + k * PANEL);
-            UNROLL for (int row = 0; row < rows; row++) {
+            UNROLL
+            for (int row = 0; row < rows; row++) {
                 const vec x = vsplat(a[row * PANEL + k]);
-                UNROLL for (int v = 0; v < TILE_VECS; v++) {
+                UNROLL
+                for (int v = 0; v < TILE_VECS; v++) {
                     vec *sum = &sums[row * TILE_VECS + v];
                     *sum = vfma(x, vload(b + k * TILE_COLUMNS + v * LANES), *sum);
                 }
@@ -28,14 +32,17 @@ INLINE void multiply_rows(const int rows, int64_t blocks, const float *a, const 
         }
     }
     if (accumulate) {
-        UNROLL for (int i = 0; i < rows * TILE_VECS; i++) sums[i] += vload(c + i * LANES);
+        UNROLL
+        for (int i = 0; i < rows * TILE_VECS; i++) sums[i] += vload(c + i * LANES);
     }
-    UNROLL for (int i = 0; i < rows * TILE_VECS; i++) vstore(c + i * LANES, sums[i]);
+    UNROLL
+    for (int i = 0; i < rows * TILE_VECS; i++) vstore(c + i * LANES, sums[i]);
 }
 
 static __attribute__((noinline, unused)) void multiply_tile(int rows, int64_t blocks, const float *a, const float *b,
                                                             float *c, bool accumulate) {
-    UNROLL for (int fixed = TILE_ROWS; fixed > 0; fixed--) {
+    UNROLL
+    for (int fixed = TILE_ROWS; fixed > 0; fixed--) {
         if (rows == fixed) multiply_rows(fixed, blocks, a, b, c, accumulate);
     }
 }

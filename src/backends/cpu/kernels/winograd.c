@@ -3,7 +3,10 @@
 
 #include <math.h>
 #include <stdlib.h>
-static int64_t knob(const char *name, int64_t fallback) { const char *v = getenv(name); return v ? atoll(v) : fallback; }
+static int64_t knob(const char *name, int64_t fallback) {
+    const char *v = getenv(name);
+    return v ? atoll(v) : fallback;
+}
 
 enum {
     MAX_CHUNK_BLOCKS = 20,
@@ -14,7 +17,8 @@ typedef struct {
     winograd w;
     int64_t tiles, blocks, strips;
     int64_t strips_at_once;
-    // With blocks enough, each thread takes one through every stage. Otherwise all share the inputs of a wave of blocks.
+    // With blocks enough, each thread takes one through every stage. Otherwise all share the inputs of a wave of
+    // blocks.
     bool alone;
     int64_t wave_blocks, wave_start, channel_pieces, groups;
     int64_t input_floats, scratch_floats;
@@ -104,8 +108,9 @@ static void multiply_block(const winograd_job *j, const tile_block *block, int64
                 const int64_t share = ceil_div(w->chunk * 9 * w->weights.block_bytes, across);
                 lookahead ahead[TILE_PANELS];
                 for (int p = 0; p < TILE_PANELS; p++)
-                    ahead[p] = look_ahead(weight_block(&w->weights, panel + p, last ? 0 : (first + blocks) * 9) + row * share,
-                                          share, (int64_t)across * block->groups.count);
+                    ahead[p] =
+                        look_ahead(weight_block(&w->weights, panel + p, last ? 0 : (first + blocks) * 9) + row * share,
+                                   share, (int64_t)across * block->groups.count);
                 w->stages->filters(w, row, first_strip + strip, first, blocks, filters);
                 for (int column = 0; column < across; column++) {
                     float *sums = products + strip * strip_floats + (row * across + column) * w->product_stride;

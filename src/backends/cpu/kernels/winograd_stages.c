@@ -31,7 +31,8 @@ static void read_patch(const winograd *w, const tile_run *run, int64_t channel, 
     const int64_t line_floats = extent(&w->call->in[DENSE_X], 2) * block.stride, left = run->left - 1;
     const int64_t first = max64(left, 0), end = min64(left + columns, w->width);
     // Two blocks on, which past the last channel means in the next run.
-    const int64_t ahead = 2 * PANEL + (block.channels > 2 * PANEL ? 0 : (((columns - 2) >> upsample) - 1) * block.stride);
+    const int64_t ahead =
+        2 * PANEL + (block.channels > 2 * PANEL ? 0 : (((columns - 2) >> upsample) - 1) * block.stride);
     for (int64_t y = run->top - 1; y < run->top - 1 + rows; y++, patch += PATCH_STRIDE) {
         const bool inside = y >= 0 && y < w->height;
         if (first > left) clear_pixel(patch);
@@ -79,9 +80,11 @@ INLINE void filter_row(const scheme *s, const char *taps, bool is_half, bool one
     const vec p = vsplat(point);
     for (int64_t block = 0; block < blocks; block++) {
         for (int k = 0; k < PANEL; k++, to += TILE_COLUMNS) {
-            UNROLL for (int v = 0; v < PANEL; v += LANES) {
+            UNROLL
+            for (int v = 0; v < PANEL; v += LANES) {
                 vec row[3];
-                UNROLL for (int x = 0; x < 3; x++) {
+                UNROLL
+                for (int x = 0; x < 3; x++) {
                     const int64_t at = (block * 9 + x) * PANEL_BLOCK + k * PANEL + v;
                     row[x] = vload_weights(taps, at, is_half);
                     if (one_row) continue;
@@ -120,15 +123,19 @@ INLINE void write_tile(const scheme *s, const float *products, int64_t stride, c
     _Alignas(CACHE_LINE) float halfway[2 * MAX_PAIRS][MAX_SPAN][PANEL];
     vec y[2 * MAX_PAIRS];
     for (int column = 0; column < tile_positions(s); column++) {
-        UNROLL for (int v = 0; v < PANEL; v += LANES) {
+        UNROLL
+        for (int v = 0; v < PANEL; v += LANES) {
             transform_output(s, products + column * stride + v, tile_positions(s) * stride, y);
-            UNROLL for (int i = 0; i < tile_side(s); i++) vstore(&halfway[i][column][v], y[i]);
+            UNROLL
+            for (int i = 0; i < tile_side(s); i++) vstore(&halfway[i][column][v], y[i]);
         }
     }
     for (int row = 0; row < r.rows; row++) {
-        UNROLL for (int v = 0; v < PANEL; v += LANES) {
+        UNROLL
+        for (int v = 0; v < PANEL; v += LANES) {
             transform_output(s, &halfway[row][0][v], PANEL, y);
-            UNROLL for (int x = 0; x < tile_side(s); x++) {
+            UNROLL
+            for (int x = 0; x < tile_side(s); x++) {
                 if (x >= r.columns) break;
                 y[x] += vload(bias + v);
                 if (r.addend)
@@ -160,7 +167,8 @@ INLINE void outputs_for(const scheme *s, const winograd *w, const tile_block *bl
             r.rows = min64(side, w->height - at.top);
             r.columns = min64(side, w->width - at.left);
             for (int row = 0; row < side; row++) {
-                UNROLL for (int x = side; x < 2 * side; x++) {
+                UNROLL
+                for (int x = side; x < 2 * side; x++) {
                     prefetch_far(r.y + row * r.line_stride + x * r.pixel_stride);
                     if (addend) prefetch_far(r.addend + row * r.addend_line_stride + x * r.addend_pixel_stride);
                 }
@@ -185,7 +193,8 @@ INLINE void outputs_for(const scheme *s, const winograd *w, const tile_block *bl
     static void name##_outputs(const winograd *w, const tile_block *block, int64_t strip, const float *products) {     \
         outputs_for(&name, w, block, strip, products);                                                                 \
     }
-#define STAGES(name) {&name, name##_inputs, name##_filters, name##_outputs}
+#define STAGES(name)                                                                                                   \
+    { &name, name##_inputs, name##_filters, name##_outputs }
 
 // Points whose product is one keep the rounding error lowest.
 DEFINE_STAGES(f4, 2, {0.70710678118654752, 1.4142135623730950}, false)
@@ -193,4 +202,5 @@ DEFINE_STAGES(f6, 3, {2, 0.5, 1}, false)
 DEFINE_STAGES(f4_upsampled, 2, {0.5, 1}, true)
 DEFINE_STAGES(f6_upsampled, 3, {2, 0.5, 1}, true)
 
-const winograd_stages PER_ISA(winograd_schemes)[] = {STAGES(f4), STAGES(f6), STAGES(f4_upsampled), STAGES(f6_upsampled)};
+const winograd_stages PER_ISA(winograd_schemes)[] = {STAGES(f4), STAGES(f6), STAGES(f4_upsampled),
+                                                     STAGES(f6_upsampled)};

@@ -46,7 +46,8 @@ INLINE vec vload_weights(const void *weights, int64_t index, bool is_half) {
 
 INLINE float vsum(vec x) {
     float sum = 0;
-    UNROLL for (int i = 0; i < LANES; i++) sum += x[i];
+    UNROLL
+    for (int i = 0; i < LANES; i++) sum += x[i];
     return sum;
 }
 
@@ -67,7 +68,8 @@ INLINE void prefetch_far(const void *address) {
 // The coefficients are a minimax fit. Highest power first.
 INLINE vec vpolynomial(vec x, const float *coefficients, int count) {
     vec sum = vsplat(coefficients[0]);
-    UNROLL for (int i = 1; i < count; i++) sum = vfma(sum, x, vsplat(coefficients[i]));
+    UNROLL
+    for (int i = 1; i < count; i++) sum = vfma(sum, x, vsplat(coefficients[i]));
     return sum;
 }
 
