@@ -40,6 +40,10 @@ if(NOT GESSO_CORE_ONLY)
   target_link_libraries(gesso PRIVATE gesso_static PkgConfig::JANSSON)
 endif()
 
+add_executable(kernel_bench EXCLUDE_FROM_ALL tools/bench/kernel_bench.c ${core_objects})
+target_include_directories(kernel_bench PRIVATE include src)
+target_link_libraries(kernel_bench PRIVATE Threads::Threads m)
+
 if(GESSO_TESTS)
   enable_testing()
   add_subdirectory(tests)

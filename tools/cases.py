@@ -39,6 +39,7 @@ PICTURES = {
     "smallest": Picture(width=8, height=16, steps=2),
     "long": Picture("a very tall tree, " * 20, negative="short", steps=2),
 }
+TINY_PICTURE = Picture(width=24, height=16, steps=3)
 
 
 def network_inputs(documents: dict[str, Any], width: int, height: int) -> dict[str, dict[str, Array]]:

@@ -42,7 +42,8 @@ def weight(name: str, shape: Sequence[int], salt: str = "") -> Array:
     noise = values(salt + name, shape)
     if len(shape) == 1:
         return (0.1 * noise + name.endswith("weight")).astype(np.float16)
-    return (noise * math.prod(shape[1:]) ** -0.5).astype(np.float16)
+    spread: float = math.prod(shape[1:]) ** -0.5
+    return (noise * spread).astype(np.float16)
 
 
 def write_safetensors(path: Path, tensors: Mapping[str, Array]) -> None:

@@ -6,6 +6,7 @@
 #include "runtime/session.h"
 
 #include <stdatomic.h>
+#include <stdio.h>
 
 enum { GRAPHS = 150, NODES = 24, CHANNELS = 16 };
 
@@ -32,19 +33,32 @@ static void build_random(scope root, const void *seed, const tensor *inputs) {
     builder_output("other", made[roll(&d, 0, NODES - 1)]);
 }
 
-// Weights are plain fp32 in memory of the test's own, which the runtime takes for a mapped file; so they are set as
-// replacements, which it never evicts.
-static bool find_weight(const void *files, const char *name, tensor_view *source, gesso_error *error) {
-    const graph *g = files;
-    for (const node *n = g->nodes + 1; n < g->nodes + g->node_count; n++)
-        if (n->op == OP_WEIGHT && same_string(n->name, name)) *source = (tensor_view){.type = n->type};
+// Every weight that the network asks for, with those of its dead nodes.
+typedef struct {
+    char names[4 * NODES][32];
+    tensor_type types[4 * NODES];
+    int count;
+} weight_list;
+
+static bool note_weight(void *weights, const char *name, weight_role role, tensor_type *type, gesso_error *error) {
+    weight_list *list = weights;
+    snprintf(list->names[list->count], sizeof *list->names, "%s", name);
+    list->types[list->count++] = *type;
     return true;
 }
 
-static graph build_plainly(const network *n) {
+// The values come later, as replacements: the runtime would take others for a mapped file, and evict them.
+static bool find_weight(const void *weights, const char *name, tensor_view *source, gesso_error *error) {
+    const weight_list *list = weights;
+    for (int i = 0; i < list->count; i++)
+        if (same_string(list->names[i], name)) *source = (tensor_view){.type = list->types[i]};
+    return true;
+}
+
+static graph build_plainly(const network *n, weight_list *list) {
     builder b;
     graph g;
-    const scope root = builder_begin(&b, NULL, NULL);
+    const scope root = builder_begin(&b, note_weight, list);
     tensor inputs[2];
     for (int i = 0; i < 2; i++) inputs[i] = input(root, n->inputs[i].name, DTYPE_F32, n->inputs[i].shape, false);
     n->build(root, n->config, inputs);
@@ -58,8 +72,9 @@ static void check_graph(uint64_t seed, const session_options *options) {
     weight_set weights;
     network n = {"random", {{"x", DTYPE_F32, type.shape}, {"fixed", DTYPE_F32, type.shape, true}}, 2, build_random, &d,
                  &weights};
-    graph plain = build_plainly(&n);
-    weights_init(&weights, n.name, DTYPE_F32, find_weight, &plain);
+    weight_list list = {0};
+    graph plain = build_plainly(&n, &list);
+    weights_init(&weights, n.name, DTYPE_F32, find_weight, &list);
     session *s = session_create(options, &err);
     plan *p = session_bind(s, &n, &(input_shapes){{type.shape, type.shape}}, &err);
     must(p);

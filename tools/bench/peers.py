@@ -102,7 +102,7 @@ def seconds_for(network: Network, inputs: list[Array]) -> float:
 
 
 def time_picture(peer: str, width: int, height: int, threads: int) -> float:
-    """Only the steps and the decoding are counted; loading, the prompt and the file are left out in the peer's favour."""
+    """Only the steps and the decoding count. Loading, the prompt and the file are left out, in the peer's favour."""
     total = 0.0
     for work, count in (("guided step", STEPS), ("decode", 1)):
         network, inputs = PEERS[peer](work, width, height, threads), inputs_for(work, width, height)

@@ -2,12 +2,13 @@
 
 import random
 
-WORDS = (
+WORDS = (  # noqa: SIM905
     "a an the of with masterpiece photorealistic 8k 4K UHD bokeh f/1.8 35mm cyberpunk castle Rembrandt trending "
     "artstation don't it's we're I've I'm you'll she'd 'tis rock'n'roll o'clock O'NEIL'S (detailed:1.3) [blurry] "
     "<lora:x:0.8> 1girl 3.14 1,000 $5 100% #tag @user a&b &amp; https://example.org/a?b=c snake_case well-lit ... !!! "
     "?! -- '' \"quoted\" café crème naïve Ångström straße ŁÓDŹ İstanbul ΟΔΥΣΣΕΥΣ ǅ ẞ e\u0301 A\u030a ﬁ ½ ² Ⅷ ٣ "
-    "Привет مرحبا שלום हिन्दी ไทย 東京 夕焼け ﾊﾝｶｸ 한국어 \u1112\u1161\u11ab ＦＵＬＬ 。 🏠 ⛰️ 👩‍🎨 🇯🇵 👍🏽 ’s “x” — … © ™ "
+    "Привет مرحبا שלום हिन्दी ไทย 東京 夕焼け ﾊﾝｶｸ 한국어 \u1112\u1161\u11ab ＦＵＬＬ 。 "
+    "🏠 ⛰️ 👩‍🎨 🇯🇵 👍🏽 ’s “x” — … © ™ "
     "<|endoftext|> <|startoftext|> <|end supercalifragilisticexpialidocious aaaaaaaaaaaaaaaaa"
 ).split()
 GAPS = [" "] * 8 + ["", "", ", ", "  ", "\t", "\n", "\r\n", "\u00a0", "\u3000", "\u200b", "\u2028", "\x85", "\x1f"]

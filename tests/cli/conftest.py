@@ -1,0 +1,61 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+from tests.cli.support import REFERENCE, TOY
+from tools import program, seeded
+
+
+@pytest.fixture(scope="session", autouse=True)
+def private_environment(tmp_path_factory):
+    """No test reaches the network, or the user's caches and token."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("HF_HOME", "HF_HUB_CACHE", "HF_TOKEN", "HF_TOKEN_PATH", "HF_ENDPOINT"):
+            patch.delenv(name, raising=False)
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        yield
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    """SD 1.5 at toy width, as a diffusers folder. It has no tokenizer, so the built-in one is used."""
+    return seeded.write_pipeline(tmp_path_factory.mktemp("models") / "toy", TOY)
+
+
+@pytest.fixture
+def own_toy(toy, tmp_path):
+    """A copy to change."""
+    return shutil.copytree(toy, tmp_path / "toy")
+
+
+@pytest.fixture(scope="session")
+def toy_engine(toy):
+    program.gesso("compile", "-m", toy, "-o", toy.with_suffix(".gesso"))
+    return toy.with_suffix(".gesso")
+
+
+@pytest.fixture(scope="session")
+def expected():
+    """What diffusers gives for the toy model."""
+    return np.load(REFERENCE / "toy.npz")
+
+
+@pytest.fixture(scope="session")
+def instruction_sets():
+    return [device["isa"] for device in program.gesso("devices")["devices"] if device["usable"]]
+
+
+@pytest.fixture
+def edit_json():
+    def edit(path, **changes):
+        seeded.write_json(path, json.loads(path.read_text()) | changes)
+
+    return edit

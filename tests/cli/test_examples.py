@@ -1,0 +1,34 @@
+import subprocess
+
+import numpy as np
+from PIL import Image
+
+from tests.cli.support import INPUTS, assert_agrees
+from tools.program import BUILD, gesso
+
+
+def example(name, *arguments):
+    subprocess.run([BUILD / "examples" / name, *arguments], check=True)
+
+
+def test_picture(toy):
+    example("picture", toy, "a house", "c.png")
+    gesso("generate", "-m", toy, "-p", "a house", "-s", 42, "-o", "cli.png")
+    assert Image.open("c.png").tobytes() == Image.open("cli.png").tobytes()
+
+
+def test_decode_and_enqueue(toy_engine, expected):
+    latents = INPUTS["vae_decoder"]["latent_sample"]
+    np.save("one.npy", latents)
+    np.save("two.npy", np.concatenate([-latents, latents]))
+    example("decode", toy_engine, "one.npy", "a.npy")
+    example("enqueue", toy_engine, "one.npy", "b.npy", "two.npy", "c.npy")
+    for name in "abc":
+        assert_agrees(np.load(f"{name}.npy")[-1:], expected["vae_decoder/sample"])
+
+
+def test_the_libraries_export_only_the_headers_names():
+    for flags in (["-D", "libgesso.so"], ["libgesso.a"]):
+        listing = subprocess.check_output(["nm", "-g", "--defined-only", *flags], cwd=BUILD, text=True)
+        names = {line.split()[2] for line in listing.splitlines() if len(line.split()) == 3}
+        assert "gesso_open" in names and all(name.startswith("gesso_") for name in names)
