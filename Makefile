@@ -36,6 +36,7 @@ test-isa:
 	@$(call compile,$(BUILD))
 	@$(call compile,$(BUILD)/avx512,-DGESSO_TESTS=ON -DGESSO_CORE_ONLY=ON -DGESSO_EMULATE_AVX512=ON)
 	$(BUILD)/avx512/tests/kernels avx512
+	$(BUILD)/avx512/tests/kernels zen5
 	@$(call compile,$(BUILD)/neon,-DGESSO_TESTS=ON -DGESSO_CORE_ONLY=ON -DCMAKE_TOOLCHAIN_FILE=cmake/aarch64.cmake)
 	qemu-aarch64 $(BUILD)/neon/tests/kernels neon
 	$$(scripts/packages.sh python) -m pytest tests/emulated

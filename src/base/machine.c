@@ -12,11 +12,21 @@
 
 enum { LINE_BYTES = 512 };
 
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+static bool is_zen5_or_later(void) {
+    unsigned version, unused[3];
+    return __builtin_cpu_is("amd") && __get_cpuid(1, &version, &unused[0], &unused[1], &unused[2]) &&
+           (version >> 8 & 0xf) + (version >> 20 & 0xff) >= 0x1a;
+}
+#endif
+
 unsigned cpu_features(void) {
 #if defined(__x86_64__)
     // Every processor with AVX2 has F16C too.
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
-    return CPU_AVX2 | (__builtin_cpu_supports("avx512f") ? CPU_AVX512 : 0);
+    return CPU_AVX2 | (__builtin_cpu_supports("avx512f") ? CPU_AVX512 : 0) | (is_zen5_or_later() ? CPU_ZEN5 : 0);
 #elif defined(__aarch64__)
     return CPU_NEON;
 #else

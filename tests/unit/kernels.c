@@ -57,7 +57,7 @@ static op_call conv_case(dice *d, int index) {
                                              .pad_after = roll(d, 0, 1),
                                              .upsample = index % 5 == 0}};
     add_dense_operands(d, &call, SHAPE(roll(d, 1, 2), roll(d, 4, 9), roll(d, 4, 9), PICK(d, 3, 16, 21, 48)),
-                       SHAPE(PICK(d, 5, 16, 37), 0, roll(d, 1, 4), roll(d, 1, 3)));
+                       SHAPE(PICK(d, 5, 16, 37, 70), 0, roll(d, 1, 4), roll(d, 1, 3)));
     return call;
 }
 
@@ -65,7 +65,7 @@ static op_call linear_case(dice *d, int index) {
     op_call call = {OP_LINEAR, .attrs.dense.gated = index % 4 == 0};
     const shape x = index % 10 == 1 ? SHAPE(2, 230, 16)
                                     : SHAPE(roll(d, 1, 3), roll(d, 1, 14), PICK(d, 1, 15, 16, 17, 64, 333, 656));
-    add_dense_operands(d, &call, x, SHAPE(call.attrs.dense.gated ? PICK(d, 32, 96) : PICK(d, 1, 7, 16, 33, 80), 0));
+    add_dense_operands(d, &call, x, SHAPE(call.attrs.dense.gated ? PICK(d, 32, 96) : PICK(d, 1, 7, 16, 33, 64, 80), 0));
     return call;
 }
 
@@ -122,6 +122,14 @@ static void *guarded(size_t size) {
     return start + page + room - size;
 }
 
+// Rows of very different sizes, some all zero, with a mean and with a few channels that dwarf the rest.
+static void make_uneven(dice *d, float *values, int64_t rows, int64_t channels) {
+    for (int64_t row = 0; row < rows; row++) {
+        const float size = row % 7 == 6 ? 0 : powf(10, (float)roll(d, -4, 4));
+        for (int64_t c = 0; c < channels; c++, values++) *values = (*values + 1) * size * (c % 40 == 1 ? 100.f : 1);
+    }
+}
+
 // Activations get large arguments, attention large scores, and the norms a mean that is far from zero.
 static void fill(dice *d, op_call *call, int slot, int index, pool *threads) {
     tensor_view *v = &call->in[slot], plain = floats(v->type.shape);
@@ -130,6 +138,7 @@ static void fill(dice *d, op_call *call, int slot, int index, pool *threads) {
     const float scale = call->op == OP_ACTIVATE ? (extreme ? 200 : 7) : call->op == OP_ATTENTION && extreme ? 30 : 2;
     float *values = plain.data = guarded(type_bytes(&plain.type));
     for (int64_t i = 0; i < element_count(v); i++) values[i] = scale * roll_float(d) + (is_norm && extreme ? 30 : 0);
+    if (call->op == OP_LINEAR && index % 2 && slot == DENSE_X) make_uneven(d, values, row_count(v), extent(v, -1));
     v->data = v->type.layout == LAYOUT_PLAIN ? values : guarded(type_bytes(&v->type));
     gesso_error err;
     if (v->data != values && !pack_weight(v, &plain, "kernel", threads, &err)) abort();

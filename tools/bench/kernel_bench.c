@@ -81,7 +81,7 @@ static double least_seconds(const device *d, step s) {
         sizes[i] = type_bytes(&s.call.in[i].type) * (i == DENSE_KERNEL ? copies : 1);
         s.call.in[i].data = buffers[i] = make_values(&s.call.in[i].type, sizes[i]);
     }
-    for (int i = MAX_OPERANDS; i < MAX_OPERANDS + 2; i++) check(buffers[i] = pages_alloc(sizes[i], &err));
+    for (int i = MAX_OPERANDS; i < MAX_OPERANDS + 2; i++) check((buffers[i] = pages_alloc(sizes[i], &err)));
     s.call.out.data = buffers[MAX_OPERANDS];
 
     double least = INFINITY;
@@ -113,7 +113,8 @@ int main(int argc, char **argv) {
     device d;
     check(cpu_backend.describe(argc > 4 ? argv[4] : NULL, argc > 3 ? (int)strtol(argv[3], NULL, 10) : 0, &d.target,
                                &err));
-    check(d.threads = pool_create(d.target.threads, &err));
+    d.threads = pool_create(d.target.threads, &err);
+    check(d.threads);
     graph g = read_graph(argv[1]);
     static layer layers[MAX_LAYERS];
     const int count = list_layers(&d.target, &g, argc > 2 ? argv[2] : "", layers);

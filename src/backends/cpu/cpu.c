@@ -9,7 +9,7 @@
 
 enum { MAX_THREADS = 1024 };
 
-extern const instruction_set instruction_set_avx512, instruction_set_avx2, instruction_set_neon,
+extern const instruction_set instruction_set_zen5, instruction_set_avx512, instruction_set_avx2, instruction_set_neon,
     instruction_set_portable;
 
 static const struct {
@@ -17,8 +17,10 @@ static const struct {
     unsigned needs;
 } INSTRUCTION_SETS[] = {
 #if defined(GESSO_EMULATE_AVX512)
+    {&instruction_set_zen5, 0},
     {&instruction_set_avx512, 0},
 #elif defined(__x86_64__)
+    {&instruction_set_zen5, CPU_AVX512 | CPU_ZEN5},
     {&instruction_set_avx512, CPU_AVX512},
 #endif
 #if defined(__x86_64__)
@@ -147,7 +149,7 @@ const backend cpu_backend = {
     .discard = discard,
 };
 
-enum { SPIN_ROUNDS = 1 << 19, SPINS_PER_THREAD = 64 };
+enum { SPIN_ROUNDS = 1 << 15, SPINS_PER_THREAD = 64 };
 
 static void spin_piece(void *job, int64_t piece, int thread) {
     instruction_set_of(job)->spin(SPIN_ROUNDS);
@@ -156,7 +158,7 @@ static void spin_piece(void *job, int64_t piece, int thread) {
 double cpu_measure_peak(const target *t, pool *threads) {
     const int64_t pieces = (int64_t)SPINS_PER_THREAD * t->threads;
     double best = INFINITY;
-    for (int attempt = 0; attempt < 5; attempt++) {
+    for (int attempt = 0; attempt < 20; attempt++) {
         const double start = seconds_now();
         pool_run(threads, pieces, spin_piece, (void *)t);
         best = fmin(best, seconds_now() - start);

@@ -86,3 +86,37 @@ static inline dense_weights dense_weights_of(const op_call *call) {
 INLINE const char *weight_block(const dense_weights *w, int64_t panel, int64_t block) {
     return w->data + (min64(panel, w->panels - 1) * w->blocks + block) * w->block_bytes;
 }
+
+// The weights' mean square by a sample, for pair_rows; or 0 for a layer whose products are to be plain. Those are the
+// narrow layers, which would not repay the packing, and those in fp32, where accuracy was asked for.
+static inline float pairing_size(const dense_weights *w) {
+    enum { SAMPLES = 61, LEAST_PANELS = 4 };
+    if (!HAS_SPARE_ADDERS || !w->is_half || w->panels < LEAST_PANELS) return 0;
+    vec squares = vsplat(0);
+    for (int i = 0; i < SAMPLES; i++) {
+        const vec x =
+            vload_half((const half *)w->data + share_start(w->panels * w->blocks * PANEL, SAMPLES, i) * PANEL);
+        squares = vfma(x, x, squares);
+    }
+    return vsum(squares) / (SAMPLES * LANES);
+}
+
+// Weights that will soon be needed, fetched into the level 2 cache a few lines at a time between tiles.
+typedef struct {
+    const char *next, *end; // in the strip's first panel
+    int64_t panel_bytes, bytes_per_turn;
+} lookahead;
+
+INLINE lookahead look_ahead(const dense_weights *w, int64_t panel, int64_t first, int64_t blocks, int64_t turns) {
+    const char *start = weight_block(w, panel, first);
+    const int64_t size = blocks * w->block_bytes;
+    return (lookahead){start, start + size, w->blocks * w->block_bytes, ceil_div(size, turns)};
+}
+
+INLINE void fetch_some(lookahead *ahead) {
+    for (int64_t done = 0; done < ahead->bytes_per_turn && ahead->next < ahead->end; done += CACHE_LINE) {
+        UNROLL
+        for (int p = 0; p < TILE_PANELS; p++) prefetch_far(ahead->next + p * ahead->panel_bytes);
+        ahead->next += CACHE_LINE;
+    }
+}

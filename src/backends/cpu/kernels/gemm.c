@@ -17,6 +17,7 @@ typedef struct {
     int64_t chunk, row_pieces, column_pieces;
     int64_t packed_floats, sum_floats, scratch_floats;
     float *scratch;
+    float pairing_size;
 } gemm;
 
 // Weighs what is done twice over, packing for each cut between columns and widening for each cut between rows,
@@ -24,10 +25,9 @@ typedef struct {
 static void cut_into_pieces(gemm *g, int threads, int64_t l2_bytes) {
     const double packing = 12, widening = 4;
     const int64_t tiles = ceil_div(g->rows, TILE_ROWS), tile_bytes = TILE_ROWS * g->chunk * PANEL * 4;
-    const int64_t fewest_rows = ceil_div(tiles, max64(1, l2_bytes / 2 / tile_bytes));
+    const int64_t fewest_rows = ceil_div(tiles, max64(1, l2_bytes / 3 / tile_bytes));
     const int64_t sum_bytes = ceil_div(tiles, fewest_rows) * TILE_ROWS * g->strips * g->halves * TILE_COLUMNS * 4;
-    const int64_t fewest_columns =
-        g->chunk < g->weights.blocks ? min64(g->strips, ceil_div(sum_bytes, 4 * l2_bytes)) : 1;
+    const int64_t fewest_columns = g->chunk < g->weights.blocks ? min64(g->strips, ceil_div(sum_bytes, l2_bytes)) : 1;
     double best = INFINITY;
     for (int64_t across = fewest_columns; across <= min64(g->strips, fewest_columns + 8 * threads); across++) {
         const int64_t whole_rounds = round_up(fewest_rows * across, threads) / across;
@@ -54,9 +54,9 @@ static gemm plan_gemm(const target *t, const step *s) {
     cut_into_pieces(&g, t->threads, cache_budget(t->l2_bytes, s));
     const int64_t rows = ceil_div(ceil_div(g.rows, TILE_ROWS), g.row_pieces) * TILE_ROWS;
     const int64_t live_strips = g.chunk < g.weights.blocks ? ceil_div(g.strips, g.column_pieces) : 1;
-    g.packed_floats = rows * g.chunk * PANEL;
+    g.packed_floats = packed_row_floats(rows, g.chunk);
     g.sum_floats = rows * TILE_COLUMNS;
-    g.scratch_floats = g.chunk * TILE_BLOCK + g.packed_floats + live_strips * g.halves * g.sum_floats;
+    g.scratch_floats = packed_column_floats(g.chunk) + g.packed_floats + live_strips * g.halves * g.sum_floats;
     return g;
 }
 
@@ -66,13 +66,18 @@ static void pack_linear_row(const gemm *g, int64_t row, int64_t first, int64_t b
     for (int64_t i = 0; i < blocks;) {
         const channel_block block = channel_block_at(in, picture, (first + i) * PANEL);
         const float *from = block.origin + pixel * block.stride;
-        const int64_t copies = block.plain ? min64(block.channels / PANEL, blocks - i) : 0;
-        for (const int64_t end = i + copies; i < end; i++, from += PANEL) {
-            prefetch_far(from + TILE_ROWS * block.stride);
+        const float *factor = in->affine ? in->affine + 2 * picture * in->channels + (first + i) * PANEL : NULL;
+        const int64_t run = block.act == ACT_NONE ? min64(block.channels / PANEL, blocks - i) : 0;
+        for (int64_t at = 0; at < run * PANEL; at += PANEL, i++) {
+            prefetch_far(from + at + TILE_ROWS * block.stride);
             UNROLL
-            for (int v = 0; v < PANEL; v += LANES) vstore(to + i * stride + v, vload(from + v));
+            for (int v = 0; v < PANEL; v += LANES) {
+                const vec x = vload(from + at + v);
+                vstore(to + i * stride + v,
+                       factor ? vfma(x, vload(factor + at + v), vload(factor + in->channels + at + v)) : x);
+            }
         }
-        if (!copies) read_pixel(&block, from, to + i++ * stride);
+        if (!run) read_pixel(&block, from, to + i++ * stride);
     }
 }
 
@@ -170,21 +175,21 @@ INLINE int64_t first_panel(const gemm *g, int64_t strip, int half_index) {
 static void multiply_strip(const gemm *g, const piece_rows *r, int64_t strip, int64_t first, int64_t blocks,
                            float *wide, const float *packed, float *sums) {
     const int64_t column = strip * TILE_COLUMNS;
+    const bool paired = g->pairing_size > 0;
     for (int h = 0; h < g->halves; h++) {
         const bool finishing = h == g->halves - 1 && first + blocks == g->weights.blocks;
         const int64_t next = first_panel(g, strip + (h + 1) / g->halves, (h + 1) % g->halves);
-        lookahead ahead[TILE_PANELS];
-        for (int p = 0; p < TILE_PANELS; p++)
-            ahead[p] =
-                look_ahead(weight_block(&g->weights, next + p, first), blocks * g->weights.block_bytes, r->tiles.count);
+        lookahead ahead = look_ahead(&g->weights, next, first, blocks, r->tiles.count);
         widen(&g->weights, first_panel(g, strip, h), first, blocks, wide);
+        if (paired) pair_columns(blocks, wide);
 
         for (int i = 0; i < r->tiles.count; i++) {
             const int start = tile_start(r->tiles, i), height = tile_height(r->tiles, i);
             float *tile = sums + (int64_t)start * TILE_COLUMNS;
-            for (int p = 0; p < TILE_PANELS; p++) fetch_some(&ahead[p]);
+            fetch_some(&ahead);
             if (finishing) prefetch_results(g, r, start, height, column);
-            multiply_tile(height, blocks, packed + start * blocks * PANEL, wide, tile + h * g->sum_floats, first > 0);
+            multiply_tile(height, paired, blocks, packed + tile_offset(r->tiles, i, blocks), wide,
+                          tile + h * g->sum_floats, first > 0);
             if (finishing && column + TILE_COLUMNS <= g->columns)
                 finish_tile(g, r, start, height, column, tile, TILE_COLUMNS);
             else if (finishing)
@@ -196,25 +201,33 @@ static void multiply_strip(const gemm *g, const piece_rows *r, int64_t strip, in
 static void pack_rows(const gemm *g, const piece_rows *r, int64_t first, int64_t blocks, float *packed) {
     for (int i = 0; i < r->tiles.count; i++) {
         const int start = tile_start(r->tiles, i), height = tile_height(r->tiles, i);
+        float *tile = packed + tile_offset(r->tiles, i, blocks);
         for (int row = 0; row < height; row++)
-            (g->call->op == OP_CONV ? pack_conv_row : pack_linear_row)(
-                g, r->first + start + row, first, blocks, packed + (start * blocks + row) * PANEL, height * PANEL);
+            (g->call->op == OP_CONV ? pack_conv_row : pack_linear_row)(g, r->first + start + row, first, blocks,
+                                                                       tile + row * PANEL, height * PANEL);
+        if (g->pairing_size > 0) pair_rows(height, blocks, tile, g->pairing_size);
     }
 }
 
-static void run_piece(void *job, int64_t piece, int thread) {
-    const gemm *g = job;
-    const int64_t down = piece % g->row_pieces, across = piece / g->row_pieces, tiles = ceil_div(g->rows, TILE_ROWS);
+static piece_rows rows_of(const gemm *g, int64_t piece) {
+    const int64_t down = piece % g->row_pieces, tiles = ceil_div(g->rows, TILE_ROWS);
     piece_rows r = {.first = share_start(tiles, g->row_pieces, down) * TILE_ROWS,
                     .y = g->call->out.data,
                     .addend = g->call->in[DENSE_ADDEND].data,
                     .rows_per_addend = rows_per_addend(g->call)};
     r.count = min64(g->rows, share_start(tiles, g->row_pieces, down + 1) * TILE_ROWS) - r.first;
     r.tiles = deal_rows(r.count);
+    return r;
+}
+
+static void run_piece(void *job, int64_t piece, int thread) {
+    const gemm *g = job;
+    const piece_rows r = rows_of(g, piece);
+    const int64_t across = piece / g->row_pieces;
     const int64_t first_strip = share_start(g->strips, g->column_pieces, across);
     const int64_t end_strip = share_start(g->strips, g->column_pieces, across + 1);
     const int64_t sums_per_strip = g->chunk < g->weights.blocks ? g->halves * g->sum_floats : 0;
-    float *wide = g->scratch + thread * g->scratch_floats, *packed = wide + g->chunk * TILE_BLOCK;
+    float *wide = g->scratch + thread * g->scratch_floats, *packed = wide + packed_column_floats(g->chunk);
     float *sums = packed + g->packed_floats;
 
     for (int64_t first = 0; first < g->weights.blocks; first += g->chunk) {
@@ -236,6 +249,7 @@ static size_t workspace(const target *t, const step *s) {
 static void run(const device *d, const step *s, void *scratch) {
     gemm g = plan_gemm(&d->target, s);
     g.scratch = scratch;
+    g.pairing_size = pairing_size(&g.weights);
     pool_run(d->threads, g.row_pieces * g.column_pieces, run_piece, &g);
 }
 

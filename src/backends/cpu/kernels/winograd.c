@@ -1,22 +1,16 @@
 // Chooses the scheme and the blocking, and shares the work among threads.
 #include "backends/cpu/kernels/winograd.h"
 
-#include <math.h>
-#include <stdlib.h>
-static int64_t knob(const char *name, int64_t fallback) {
-    const char *v = getenv(name);
-    return v ? atoll(v) : fallback;
-}
-
 enum {
-    MAX_CHUNK_BLOCKS = 20,
-    FILTER_COST = 4, // transforming the filters takes as long as multiplying this many tiles
+    MAX_CHUNK_BLOCKS = 320 / TILE_COLUMNS, // one position's filters then take 20 KiB of the level 1 cache
+    FILTER_COST = 4,                       // transforming the filters takes as long as multiplying this many tiles
+    FEWEST_TILES = 8 * FILTER_COST,        // in a block, whatever the caches
+    CORES_PER_L3 = 8,
 };
 
 typedef struct {
     winograd w;
     int64_t tiles, blocks, strips;
-    int64_t strips_at_once;
     // With blocks enough, each thread takes one through every stage. Otherwise all share the inputs of a wave of
     // blocks.
     bool alone;
@@ -37,7 +31,6 @@ static const winograd_stages *choose_scheme(const op_call *call) {
     int64_t least = INT64_MAX;
     for (const winograd_stages *stages = all; stages < all + WINOGRAD_SCHEMES; stages++) {
         const scheme *s = stages->scheme;
-        if (s->pairs > knob("PAIRS", 3)) continue;
         const int64_t cost = (tiles_in_picture(call, s) + FILTER_COST) * tile_positions(s) * tile_positions(s);
         if (cost < least && (repeats_pixels || !s->upsampled)) least = cost, best = stages;
     }
@@ -46,6 +39,18 @@ static const winograd_stages *choose_scheme(const op_call *call) {
 
 static int64_t odd_lines(int64_t floats) {
     return (floats / PANEL | 1) * PANEL;
+}
+
+// A block's products for one strip belong in the level 2 cache, and its transformed inputs in the level 3.
+static void cut_into_blocks(winograd_job *j, int64_t positions, int threads, int64_t l2_bytes, int64_t l3_bytes) {
+    const int64_t product_bytes = positions * TILE_COLUMNS * 4,
+                  input_bytes = positions * j->w.channel_blocks * PANEL * 4;
+    const int64_t tiles = max64(FEWEST_TILES, min64(l2_bytes * 5 / 8 / product_bytes, l3_bytes / 2 / input_bytes));
+    j->blocks = ceil_div(j->tiles, tiles);
+    j->alone = j->blocks >= 4 * threads && tiles * input_bytes * min64(threads, CORES_PER_L3) <= l3_bytes;
+    const int64_t for_every_thread = min64(ceil_div(threads, j->strips), ceil_div(j->tiles, FILTER_COST));
+    j->blocks = j->alone ? min64(round_up(j->blocks, threads), j->tiles) : max64(j->blocks, for_every_thread);
+    j->wave_blocks = j->alone ? threads : min64(ceil_div(4 * threads, j->strips), j->blocks);
 }
 
 static winograd_job plan_winograd(const target *t, const step *s) {
@@ -62,15 +67,10 @@ static winograd_job plan_winograd(const target *t, const step *s) {
     w->tiles_across = ceil_div(w->width, tile_side(w->stages->scheme));
     w->tiles_per_picture = tiles_in_picture(call, w->stages->scheme);
     w->channel_blocks = w->weights.blocks / 9;
-    w->chunk = chunk_blocks(w->channel_blocks, knob("KC", MAX_CHUNK_BLOCKS));
+    w->chunk = chunk_blocks(w->channel_blocks, MAX_CHUNK_BLOCKS);
     j.tiles = w->tiles_per_picture * extent(&call->out, 0);
     j.strips = ceil_div(w->outputs, TILE_COLUMNS);
-
-    j.blocks = ceil_div(j.tiles, knob("T", 128));
-    j.alone = j.blocks >= knob("ALONE", 8) * t->threads;
-    if (j.alone) j.blocks = round_up(j.blocks, t->threads);
-    j.strips_at_once = min64(j.strips, knob("S", 2));
-    j.wave_blocks = j.alone ? t->threads : clamp64(ceil_div(4 * t->threads * j.strips_at_once, j.strips), 1, j.blocks);
+    cut_into_blocks(&j, positions, t->threads, cache_budget(t->l2_bytes, s), cache_budget(t->l3_bytes, s));
 
     const int64_t block_tiles = ceil_div(j.tiles, j.blocks);
     j.groups = ceil_div(block_tiles, TILE_ROWS);
@@ -79,7 +79,7 @@ static winograd_job plan_winograd(const target *t, const step *s) {
     w->filter_stride = odd_lines(w->chunk * TILE_BLOCK);
     w->product_stride = odd_lines(block_tiles * TILE_COLUMNS);
     j.input_floats = ceil_div(w->channel_blocks, w->chunk) * positions * w->input_stride;
-    j.scratch_floats = across * w->filter_stride + j.strips_at_once * positions * w->product_stride;
+    j.scratch_floats = across * w->filter_stride + positions * w->product_stride;
     return j;
 }
 
@@ -89,44 +89,32 @@ static tile_block block_at(const winograd_job *j, int64_t index, int64_t slot) {
     return (tile_block){first, count, deal_rows(count), j->inputs + slot * j->input_floats};
 }
 
-// Takes a block's transformed inputs to the results, for a few strips of outputs.
-static void multiply_block(const winograd_job *j, const tile_block *block, int64_t first_strip, int thread) {
+// Takes a block's transformed inputs to the results, for one strip of outputs.
+static void multiply_block(const winograd_job *j, const tile_block *block, int64_t strip, int thread) {
     const winograd *w = &j->w;
     const int across = tile_positions(w->stages->scheme);
-    const int64_t strips = min64(j->strips_at_once, j->strips - first_strip);
-    const int64_t strip_floats = w->product_stride * across * across;
     float *filters = j->scratch + thread * j->scratch_floats, *products = filters + across * w->filter_stride;
     const float *inputs = block->inputs;
 
     for (int64_t first = 0; first < w->channel_blocks; first += w->chunk) {
         const int64_t blocks = min64(w->chunk, w->channel_blocks - first);
         const bool last = first + blocks == w->channel_blocks;
-        for (int row = 0; row < across; row++, inputs += across * w->input_stride) {
-            for (int64_t strip = 0; strip < strips; strip++) {
-                // Each row of positions fetches its share of the taps that come next.
-                const int64_t panel = (first_strip + strip + (last ? j->strips_at_once : 0)) * TILE_PANELS;
-                const int64_t share = ceil_div(w->chunk * 9 * w->weights.block_bytes, across);
-                lookahead ahead[TILE_PANELS];
-                for (int p = 0; p < TILE_PANELS; p++)
-                    ahead[p] =
-                        look_ahead(weight_block(&w->weights, panel + p, last ? 0 : (first + blocks) * 9) + row * share,
-                                   share, (int64_t)across * block->groups.count);
-                w->stages->filters(w, row, first_strip + strip, first, blocks, filters);
-                for (int column = 0; column < across; column++) {
-                    float *sums = products + strip * strip_floats + (row * across + column) * w->product_stride;
-                    for (int group = 0; group < block->groups.count; group++) {
-                        const int64_t start = tile_start(block->groups, group);
-                        for (int p = 0; p < TILE_PANELS; p++) fetch_some(&ahead[p]);
-                        multiply_tile(tile_height(block->groups, group), blocks,
-                                      inputs + column * w->input_stride + start * blocks * PANEL,
-                                      filters + column * w->filter_stride, sums + start * TILE_COLUMNS, first > 0);
-                    }
+        lookahead ahead = look_ahead(&w->weights, (strip + last) * TILE_PANELS, last ? 0 : (first + blocks) * 9,
+                                     w->chunk * 9, (int64_t)across * across * block->groups.count);
+        float *sums = products;
+        for (int row = 0; row < across; row++) {
+            w->stages->filters(w, row, strip, first, blocks, filters);
+            for (int column = 0; column < across; column++, inputs += w->input_stride, sums += w->product_stride) {
+                for (int group = 0; group < block->groups.count; group++) {
+                    const int64_t start = tile_start(block->groups, group);
+                    fetch_some(&ahead);
+                    multiply_tile(tile_height(block->groups, group), false, blocks, inputs + start * blocks * PANEL,
+                                  filters + column * w->filter_stride, sums + start * TILE_COLUMNS, first > 0);
                 }
             }
         }
     }
-    for (int64_t strip = 0; strip < strips; strip++)
-        w->stages->outputs(w, block, first_strip + strip, products + strip * strip_floats);
+    w->stages->outputs(w, block, strip, products);
 }
 
 static void whole_block(void *job, int64_t piece, int thread) {
@@ -134,7 +122,7 @@ static void whole_block(void *job, int64_t piece, int thread) {
     const tile_block block = block_at(j, piece, thread);
     for (int group = 0; group < block.groups.count; group++)
         j->w.stages->inputs(&j->w, &block, group, 0, j->w.channel_blocks);
-    for (int64_t strip = 0; strip < j->strips; strip += j->strips_at_once) multiply_block(j, &block, strip, thread);
+    for (int64_t strip = 0; strip < j->strips; strip++) multiply_block(j, &block, strip, thread);
 }
 
 static void shared_inputs(void *job, int64_t piece, int thread) {
@@ -149,9 +137,9 @@ static void shared_inputs(void *job, int64_t piece, int thread) {
 
 static void shared_outputs(void *job, int64_t piece, int thread) {
     const winograd_job *j = job;
-    const int64_t pieces = ceil_div(j->strips, j->strips_at_once), slot = piece / pieces;
+    const int64_t slot = piece / j->strips;
     const tile_block block = block_at(j, j->wave_start + slot, slot);
-    multiply_block(j, &block, piece % pieces * j->strips_at_once, thread);
+    multiply_block(j, &block, piece % j->strips, thread);
 }
 
 static bool accepts(const op_call *call) {
@@ -180,7 +168,7 @@ static void run(const device *d, const step *s, void *scratch) {
     for (; !j.alone && j.wave_start < j.blocks; j.wave_start += j.wave_blocks) {
         const int64_t blocks = min64(j.wave_blocks, j.blocks - j.wave_start);
         pool_run(d->threads, blocks * j.groups * j.channel_pieces, shared_inputs, &j);
-        pool_run(d->threads, blocks * ceil_div(j.strips, j.strips_at_once), shared_outputs, &j);
+        pool_run(d->threads, blocks * j.strips, shared_outputs, &j);
     }
 }
 

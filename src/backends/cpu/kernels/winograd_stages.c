@@ -147,37 +147,43 @@ INLINE void write_tile(const scheme *s, const float *products, int64_t stride, c
     }
 }
 
+// Asks for the memory of the tile that lies to the right of this one.
+INLINE void prefetch_next_tile(const scheme *s, const tile_results *r) {
+    for (int row = 0; row < tile_side(s); row++) {
+        UNROLL
+        for (int x = tile_side(s); x < 2 * tile_side(s); x++) {
+            prefetch_far(r->y + row * r->line_stride + x * r->pixel_stride);
+            if (r->addend_pixel_stride && r->addend != r->y)
+                prefetch_far(r->addend + row * r->line_stride + x * r->pixel_stride);
+        }
+    }
+}
+
 INLINE void outputs_for(const scheme *s, const winograd *w, const tile_block *block, int64_t strip,
                         const float *products) {
     const float *all_bias = w->call->in[DENSE_BIAS].data, *addend = w->call->in[DENSE_ADDEND].data;
     const int64_t per_addend = rows_per_addend(w->call), side = tile_side(s);
+    const int64_t first = strip * TILE_COLUMNS, channels = min64(TILE_COLUMNS, w->outputs - first);
     tile_results r = {.pixel_stride = w->outputs, .line_stride = w->width * w->outputs};
-    if (per_addend == 1) r.addend_pixel_stride = r.pixel_stride, r.addend_line_stride = r.line_stride;
+    if (addend && per_addend == 1) r.addend_pixel_stride = r.pixel_stride, r.addend_line_stride = r.line_stride;
+    float bias[TILE_COLUMNS] = {0};
+    if (all_bias) memcpy(bias, all_bias + first, channels * sizeof(float));
 
-    for (int p = 0; p < TILE_COLUMNS && strip * TILE_COLUMNS + p < w->outputs; p += PANEL) {
-        const int64_t channel = strip * TILE_COLUMNS + p;
-        float bias[PANEL] = {0};
-        r.channels = min64(PANEL, w->outputs - channel);
-        if (all_bias) memcpy(bias, all_bias + channel, r.channels * sizeof(float));
-        for (int64_t tile = 0; tile < block->count; tile++) {
-            const tile_run at = run_at(s, w, block->first + tile, 1);
-            const int64_t pixel = (at.picture * w->height + at.top) * w->width + at.left;
-            r.y = (float *)w->call->out.data + pixel * w->outputs + channel;
-            r.addend = addend ? addend + pixel / per_addend * w->outputs + channel : NULL;
-            r.rows = min64(side, w->height - at.top);
-            r.columns = min64(side, w->width - at.left);
-            for (int row = 0; row < side; row++) {
-                UNROLL
-                for (int x = side; x < 2 * side; x++) {
-                    prefetch_far(r.y + row * r.line_stride + x * r.pixel_stride);
-                    if (addend) prefetch_far(r.addend + row * r.addend_line_stride + x * r.addend_pixel_stride);
-                }
-            }
+    for (int64_t tile = 0; tile < block->count; tile++, products += TILE_COLUMNS) {
+        const tile_run at = run_at(s, w, block->first + tile, 1);
+        const int64_t pixel = (at.picture * w->height + at.top) * w->width + at.left;
+        r.rows = min64(side, w->height - at.top);
+        r.columns = min64(side, w->width - at.left);
+        for (int p = 0; p < channels; p += PANEL) {
+            r.y = (float *)w->call->out.data + pixel * w->outputs + first + p;
+            r.addend = addend ? addend + pixel / per_addend * w->outputs + first + p : NULL;
+            r.channels = min64(PANEL, channels - p);
+            prefetch_next_tile(s, &r);
             // As in read_patch, the usual case is compiled apart.
             if (r.columns == side && r.channels == PANEL)
-                write_tile(s, products + tile * TILE_COLUMNS + p, w->product_stride, bias, r);
+                write_tile(s, products + p, w->product_stride, bias + p, r);
             else
-                write_tile(s, products + tile * TILE_COLUMNS + p, w->product_stride, bias, r);
+                write_tile(s, products + p, w->product_stride, bias + p, r);
         }
     }
 }

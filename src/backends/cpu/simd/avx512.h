@@ -8,7 +8,7 @@
 #endif
 
 typedef float vec __attribute__((vector_size(64)));
-enum { LANES = 16, TILE_ROWS = 12, TILE_COLUMNS = 32, ATTENTION_ROWS = 8 };
+enum { LANES = 16, TILE_ROWS = 10, TILE_COLUMNS = 32, ATTENTION_ROWS = 8 };
 
 INLINE vec vsplat(float x) {
     return _mm512_set1_ps(x);

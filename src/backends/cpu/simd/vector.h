@@ -44,11 +44,18 @@ INLINE vec vload_weights(const void *weights, int64_t index, bool is_half) {
     return is_half ? vload_half((const half *)weights + index) : vload((const float *)weights + index);
 }
 
-INLINE float vsum(vec x) {
-    float sum = 0;
+// Lane i of the result is lane i ^ distance of x.
+INLINE vec vexchange(vec x, const int distance) {
+    vec y;
     UNROLL
-    for (int i = 0; i < LANES; i++) sum += x[i];
-    return sum;
+    for (int i = 0; i < LANES; i++) y[i] = x[i ^ distance];
+    return y;
+}
+
+INLINE float vsum(vec x) {
+    UNROLL
+    for (int distance = LANES / 2; distance; distance /= 2) x += vexchange(x, distance);
+    return x[0];
 }
 
 // factor * x + sum, for a factor that is known at compile time.
