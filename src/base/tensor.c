@@ -12,14 +12,39 @@ static const struct {
     const char *name;
     int size;
     bool is_float;
+    int block_length;
 } DTYPES[DTYPE_COUNT] = {
-    [DTYPE_NONE] = {"none", 0, false}, [DTYPE_F32] = {"fp32", 4, true},   [DTYPE_F16] = {"fp16", 2, true},
-    [DTYPE_I8] = {"int8", 1, false},   [DTYPE_I32] = {"int32", 4, false}, [DTYPE_I64] = {"int64", 8, false},
-    [DTYPE_BOOL] = {"bool", 1, false}, [DTYPE_F64] = {"fp64", 8, true},   [DTYPE_BF16] = {"bf16", 2, true},
+    [DTYPE_NONE] = {"none", 0, false, 1},
+    [DTYPE_F32] = {"fp32", 4, true, 1},
+    [DTYPE_F16] = {"fp16", 2, true, 1},
+    [DTYPE_I8] = {"int8", 1, false, 1},
+    [DTYPE_I32] = {"int32", 4, false, 1},
+    [DTYPE_I64] = {"int64", 8, false, 1},
+    [DTYPE_BOOL] = {"bool", 1, false, 1},
+    [DTYPE_F64] = {"fp64", 8, true, 1},
+    [DTYPE_BF16] = {"bf16", 2, true, 1},
+    [DTYPE_F8_E4M3] = {"fp8_e4m3", 1, true, 1},
+    [DTYPE_F8_E5M2] = {"fp8_e5m2", 1, true, 1},
+    [DTYPE_F8_E4M3_FNUZ] = {"fp8_e4m3fnuz", 1, true, 1},
+    [DTYPE_F8_E5M2_FNUZ] = {"fp8_e5m2fnuz", 1, true, 1},
+    [DTYPE_Q4_0] = {"q4_0", 18, true, 32},
+    [DTYPE_Q4_1] = {"q4_1", 20, true, 32},
+    [DTYPE_Q5_0] = {"q5_0", 22, true, 32},
+    [DTYPE_Q5_1] = {"q5_1", 24, true, 32},
+    [DTYPE_Q8_0] = {"q8_0", 34, true, 32},
+    [DTYPE_Q2_K] = {"q2_k", 84, true, 256},
+    [DTYPE_Q3_K] = {"q3_k", 110, true, 256},
+    [DTYPE_Q4_K] = {"q4_k", 144, true, 256},
+    [DTYPE_Q5_K] = {"q5_k", 176, true, 256},
+    [DTYPE_Q6_K] = {"q6_k", 210, true, 256},
 };
 
 int dtype_size(dtype type) {
     return DTYPES[type].size;
+}
+
+int dtype_block_length(dtype type) {
+    return DTYPES[type].block_length;
 }
 
 const char *dtype_name(dtype type) {
@@ -28,7 +53,7 @@ const char *dtype_name(dtype type) {
 
 dtype dtype_named(const char *name) {
     for (dtype type = 0; type < DTYPE_COUNT; type++)
-        if (same_string(DTYPES[type].name, name)) return type;
+        if (DTYPES[type].block_length == 1 && same_string(DTYPES[type].name, name)) return type;
     return DTYPE_NONE;
 }
 
@@ -36,7 +61,15 @@ bool dtype_is_float(dtype type) {
     return DTYPES[type].is_float;
 }
 
-INLINE double read_element(dtype type, const char *array, int64_t index) {
+// An 8-bit float whose every exponent is that of a number.
+INLINE float finite_fp8(uint8_t code, int mantissa_bits, int bias) {
+    const int one = 1 << mantissa_bits, exponent = (code & 0x7f) >> mantissa_bits;
+    const int significand = (code & (one - 1)) + (exponent ? one : 0);
+    const uint32_t power = 127 + (exponent ? exponent : 1) - bias - mantissa_bits;
+    return (float)significand * float_from_bits((uint32_t)(code & 0x80) << 24 | power << 23);
+}
+
+INLINE double read_element(dtype type, const uint8_t *array, int64_t index) {
     union {
         uint16_t u16;
         int32_t i32;
@@ -49,6 +82,10 @@ INLINE double read_element(dtype type, const char *array, int64_t index) {
     case DTYPE_F16: return memcpy(&x, array + 2 * index, 2), half_to_float(x.u16);
     case DTYPE_BF16: return memcpy(&x, array + 2 * index, 2), float_from_bits((uint32_t)x.u16 << 16);
     case DTYPE_F64: return memcpy(&x, array + 8 * index, 8), x.f64;
+    case DTYPE_F8_E4M3: return (array[index] & 0x7f) == 0x7f ? NAN : finite_fp8(array[index], 3, 7);
+    case DTYPE_F8_E5M2: return half_to_float((half)(array[index] << 8));
+    case DTYPE_F8_E4M3_FNUZ: return array[index] == 0x80 ? NAN : finite_fp8(array[index], 3, 8);
+    case DTYPE_F8_E5M2_FNUZ: return array[index] == 0x80 ? NAN : finite_fp8(array[index], 2, 16);
     case DTYPE_I32: return memcpy(&x, array + 4 * index, 4), x.i32;
     case DTYPE_I64: return memcpy(&x, array + 8 * index, 8), (double)x.i64;
     default: return (int8_t)array[index];
@@ -134,7 +171,8 @@ bool type_equal(const tensor_type *a, const tensor_type *b) {
 
 size_t type_bytes(const tensor_type *type) {
     const shape *s = &type->shape;
-    if (type->layout == LAYOUT_PLAIN) return shape_count(s) * dtype_size(type->dtype);
+    if (type->layout != LAYOUT_PANELS)
+        return ceil_div(shape_count(s), dtype_block_length(type->dtype)) * dtype_size(type->dtype);
     return round_up(s->dims[0], PANEL) * round_up(s->dims[1], PANEL) * kernel_taps(s) * dtype_size(type->dtype);
 }
 

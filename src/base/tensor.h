@@ -16,11 +16,33 @@ typedef enum {
     DTYPE_BOOL = GESSO_BOOL,
     DTYPE_F64 = GESSO_F64,
     DTYPE_BF16,
+    DTYPE_F8_E4M3,
+    DTYPE_F8_E5M2,
+    DTYPE_F8_E4M3_FNUZ,
+    DTYPE_F8_E5M2_FNUZ,
+    DTYPE_Q4_0, // GGUF's block types, from here on
+    DTYPE_Q4_1,
+    DTYPE_Q5_0,
+    DTYPE_Q5_1,
+    DTYPE_Q8_0,
+    DTYPE_Q2_K,
+    DTYPE_Q3_K,
+    DTYPE_Q4_K,
+    DTYPE_Q5_K,
+    DTYPE_Q6_K,
     DTYPE_COUNT
 } dtype;
 
-// LAYOUT_PANELS holds a kernel [out, in, taps...] as [out / 16][in / 16][taps][16 in][16 out], padded with zeros.
-typedef enum { LAYOUT_PLAIN, LAYOUT_PANELS } layout;
+typedef enum {
+    LAYOUT_PLAIN,
+    LAYOUT_PANELS, // a kernel [out, in, taps...] as [out / 16][in / 16][taps][16 in][16 out], padded with zeros
+    // The rest occur only in weight files. They are read with tensor_read, and may be given any shape of the same
+    // count.
+    LAYOUT_BLOCKS,   // `data` is blocks of a block type
+    LAYOUT_STRIDED,  // `data` is a strided_tensor
+    LAYOUT_DEFERRED, // `data` is a deferred_bytes
+    LAYOUT_FOREIGN,  // cannot be read: the type is DTYPE_NONE, and `data` is what its file calls it
+} layout;
 enum { PANEL = 16, PANEL_BLOCK = PANEL * PANEL };
 
 typedef struct {
@@ -39,13 +61,18 @@ typedef struct {
 typedef struct {
     tensor_type type; // DTYPE_NONE for an optional operand that is absent
     void *data;
+    int64_t first; // in the layouts of weight files: how many elements of `data` come before this view's
 } tensor_view;
 
+// In bytes: of an element, or of a block type's block.
 int dtype_size(dtype type);
+// Elements in a block: 1, unless it is a block type.
+int dtype_block_length(dtype type);
 const char *dtype_name(dtype type);
+// Never a block type.
 dtype dtype_named(const char *name);
 bool dtype_is_float(dtype type);
-// Element `index` of an array, which need not be aligned.
+// Element `index` of an array, which need not be aligned. Block types are read only by tensor_read.
 double dtype_read(dtype type, const void *array, int64_t index);
 // `to` is F32, F16 or I32. Integers saturate.
 void dtype_convert(dtype to, void *destination, dtype from, const void *source, int64_t count);
@@ -72,6 +99,18 @@ bool shape_matches(const shape *a, const shape *b);
 
 bool type_equal(const tensor_type *a, const tensor_type *b);
 size_t type_bytes(const tensor_type *type);
+
+// Rows `first` to `first + count - 1` of the first axis. Panels can be cut only where one begins.
+tensor_view tensor_rows(const tensor_view *v, int64_t first, int64_t count);
+// Reads elements in C order, from any layout and on any thread. `to` is F32, F16, I32 or the view's own type, unless
+// that is a block type. What cannot be read comes out as NaN, or -1; tensor_fetch says why.
+void tensor_read(const tensor_view *v, int64_t first, int64_t count, dtype to, void *destination);
+// Brings the values into memory in one go. Fails if they are damaged or of a type that gesso does not read.
+bool tensor_fetch(const tensor_view *v, gesso_error *err);
+// Gives back the memory that reading took. The view stays readable. Only for views of mapped files: see file_evict.
+void tensor_evict(const tensor_view *v);
+// As dtype_name, but it also names the types that gesso does not read.
+const char *tensor_type_name(const tensor_view *v);
 
 static inline bool present(const tensor_view *v) {
     return v->type.dtype != DTYPE_NONE;
@@ -100,5 +139,5 @@ static inline int64_t kernel_taps(const shape *kernel) {
     return shape_product(kernel, 2, kernel->rank);
 }
 
-// Where kernel[out][in][tap] is, in either layout.
+// Where kernel[out][in][tap] is, in the plain layout or in panels.
 int64_t kernel_index(const tensor_type *kernel, int64_t out, int64_t in, int64_t tap);

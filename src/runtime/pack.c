@@ -18,13 +18,27 @@ static bool halves_are_finite(const half *values, int64_t count) {
     return carries < 0x8000;
 }
 
+static void narrow(const packing *p, half *to, int64_t first, int64_t count) {
+    const tensor_view *from = p->from;
+    if (from->type.dtype == DTYPE_F32 && from->type.layout == LAYOUT_PLAIN &&
+        (uintptr_t)from->data % sizeof(float) == 0) {
+        p->host->narrow(to, (const float *)from->data + first, count);
+        return;
+    }
+    float wide[SEGMENT];
+    for (int64_t done = 0; done < count; done += SEGMENT) {
+        const int64_t length = min64(SEGMENT, count - done);
+        tensor_read(from, first + done, length, DTYPE_F32, wide);
+        p->host->narrow(to + done, wide, length);
+    }
+}
+
 static void convert(packing *p, void *to, int64_t first, int64_t count) {
-    const dtype to_type = p->to->type.dtype, from_type = p->from->type.dtype;
-    const void *from = (const char *)p->from->data + first * dtype_size(from_type);
-    if (to_type == DTYPE_F16 && from_type == DTYPE_F32 && (uintptr_t)from % sizeof(float) == 0)
-        p->host->narrow(to, from, count);
+    const dtype to_type = p->to->type.dtype;
+    if (to_type == DTYPE_F16 && p->from->type.dtype != DTYPE_F16)
+        narrow(p, to, first, count);
     else
-        dtype_convert(to_type, to, from_type, from, count);
+        tensor_read(p->from, first, count, to_type, to);
     if (to_type == DTYPE_F16 && !halves_are_finite(to, count)) atomic_store(&p->not_finite, true);
 }
 
@@ -70,16 +84,20 @@ static void pack_panel(void *job, int64_t panel, int thread) {
 }
 
 bool pack_weight(const tensor_view *to, const tensor_view *from, const char *name, pool *threads, gesso_error *err) {
-    packing p = {.to = to, .from = from};
+    if (!tensor_fetch(from, err)) return FAIL_WITHIN(err, "the weight %s", name);
+    // What is in panels already is copied as it lies.
+    const bool packed = from->type.layout == LAYOUT_PANELS;
+    const tensor_view flat = {{from->type.dtype, LAYOUT_PLAIN, SHAPE(stored_count(to))}, from->data};
+    packing p = {.to = to, .from = packed ? &flat : from};
     bool usable = false;
     for (int i = 0; !usable; i++) p.host = cpu_instruction_set(i, &usable);
-    if (to->type.layout == from->type.layout)
+    if (packed || to->type.layout == LAYOUT_PLAIN)
         pool_run(threads, ceil_div(stored_count(to), PLAIN_PIECE), convert_piece, &p);
     else
         pool_run(threads, ceil_div(extent(to, 0), PANEL), pack_panel, &p);
     if (!atomic_load(&p.not_finite)) return true;
     return FAIL(err, GESSO_NOT_FINITE, "the weight %s holds NaN or infinity%s", name,
-                dtype_size(from->type.dtype) > 2 || from->type.dtype == DTYPE_BF16
+                dtype_size(from->type.dtype) > 1 && from->type.dtype != DTYPE_F16
                     ? ", or values too large for fp16, which --precision fp32 would keep"
                     : "");
 }

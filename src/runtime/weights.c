@@ -29,11 +29,15 @@ stored_weight *weights_find(const weight_set *set, const char *name) {
     return index == MAP_ABSENT ? NULL : &set->items[index];
 }
 
-static bool check_source(const stored_weight *w, const tensor_type *source, gesso_status status, gesso_error *err) {
+static bool check_source(const stored_weight *w, const tensor_view *view, gesso_status status, gesso_error *err) {
+    const tensor_type *source = &view->type;
+    if (!dtype_is_float(source->dtype))
+        return FAIL(err, status, "the weight %s has a number type that cannot be used: %s", w->name,
+                    tensor_type_name(view));
     if (!shape_matches(&source->shape, &w->type.shape))
         return FAIL(err, status, "the weight %s is %s, but the network needs %s", w->name,
                     label_shape(&source->shape).chars, label_shape(&w->type.shape).chars);
-    if (!dtype_is_float(source->dtype) || (source->layout != LAYOUT_PLAIN && !type_equal(source, &w->type)))
+    if (source->layout == LAYOUT_PANELS && !type_equal(source, &w->type))
         return FAIL(err, status, "the weight %s has a number type or layout that cannot be used", w->name);
     return true;
 }
@@ -45,7 +49,7 @@ static bool add_weight(weight_set *set, const char *name, weight_role role, cons
         .role = role,
         .type = {large ? set->precision : DTYPE_F32, role == ROLE_KERNEL ? LAYOUT_PANELS : LAYOUT_PLAIN, *s}};
     if (!w.name || !set->find_source(set->files, name, &w.source, err) ||
-        !check_source(&w, &w.source.type, GESSO_BAD_FILE, err))
+        !check_source(&w, &w.source, GESSO_BAD_FILE, err))
         return false;
     stored_weight *items = arena_grow(&set->memory, set->items, set->count, sizeof w, err);
     if (!items || !map_put_name(&set->by_name, &set->memory, w.name, set->count, err)) return false;
@@ -75,11 +79,10 @@ static size_t room_for(const stored_weight *w) {
 }
 
 static void evict_source(const stored_weight *w) {
-    if (!w->replacement) file_evict(w->source.data, type_bytes(&w->source.type));
+    if (!w->replacement) tensor_evict(&w->source);
 }
 
 bool weight_store(const stored_weight *w, void *to, pool *threads, gesso_error *err) {
-    if (!w->replacement) file_populate(w->source.data, type_bytes(&w->source.type));
     const bool ok = pack_weight(&(tensor_view){w->type, to}, &w->source, w->name, threads, err);
     evict_source(w);
     return ok;
@@ -145,7 +148,7 @@ bool weights_are_held(weight_set *set) {
 static bool check_update(const weight_update *u, gesso_error *err) {
     const stored_weight *w = weights_find(u->set, u->name);
     if (!w) return FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no weight called %s", u->set->name, u->name);
-    return check_source(w, &u->values.type, GESSO_INVALID_ARGUMENT, err);
+    return check_source(w, &u->values, GESSO_INVALID_ARGUMENT, err);
 }
 
 static bool pack_update(const weight_update *u, void **packed, pool *threads, gesso_error *err) {
@@ -153,7 +156,7 @@ static bool pack_update(const weight_update *u, void **packed, pool *threads, ge
     *packed = aligned_alloc(CACHE_LINE, room_for(w));
     if (!*packed) return FAIL_MEMORY(err);
     const bool ok = pack_weight(&(tensor_view){w->type, *packed}, &u->values, w->name, threads, err);
-    if (u->mapped) file_evict(u->values.data, type_bytes(&u->values.type));
+    if (u->mapped) tensor_evict(&u->values);
     return ok;
 }
 
