@@ -3,9 +3,15 @@
 #include "formats/file_kind.h"
 #include "formats/safetensors.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 bool checkpoint_add(checkpoint *c, const char *name, const tensor_view *view, gesso_error *err) {
+    const int earlier = map_get_name(&c->by_name, name);
+    if (earlier != MAP_ABSENT) {
+        c->tensors[earlier].view = *view;
+        return true;
+    }
     if (c->count == MAX_TENSORS) return FAIL(err, GESSO_BAD_FILE, "it holds over a million tensors");
     const named_tensor t = {arena_copy(&c->memory, name, strlen(name), err), *view};
     named_tensor *tensors = t.name ? arena_grow(&c->memory, c->tensors, c->count, sizeof t, err) : NULL;
@@ -20,9 +26,35 @@ const named_tensor *checkpoint_find(const checkpoint *c, const char *name) {
     return index == MAP_ABSENT ? NULL : &c->tensors[index];
 }
 
+bool checkpoint_add_note(checkpoint *c, const char *key, const char *value, gesso_error *err) {
+    const note n = {arena_copy(&c->memory, key, strlen(key), err), arena_copy(&c->memory, value, strlen(value), err)};
+    if (!n.key || !n.value) return false;
+    const int earlier = map_get_name(&c->by_key, key);
+    if (earlier != MAP_ABSENT) {
+        c->notes[earlier] = n;
+        return true;
+    }
+    note *notes = arena_grow(&c->memory, c->notes, c->note_count, sizeof n, err);
+    if (!notes || !map_put_name(&c->by_key, &c->memory, n.key, c->note_count, err)) return false;
+    c->notes = notes;
+    c->notes[c->note_count++] = n;
+    return true;
+}
+
+const char *checkpoint_note(const checkpoint *c, const char *key) {
+    const int index = map_get_name(&c->by_key, key);
+    return index == MAP_ABSENT ? NULL : c->notes[index].value;
+}
+
 void checkpoint_free(checkpoint *c) {
+    for (deferred_bytes *d = c->deferred; d; d = d->next) deferred_free(d);
     arena_free(&c->memory);
     *c = (checkpoint){0};
+}
+
+bool refuse_cut_off(bytes file, uint64_t needed, gesso_error *err) {
+    return FAIL(err, GESSO_BAD_FILE, "the file is cut off: it has %zu bytes, but needs %" PRIu64 ". Download it again",
+                file.size, needed);
 }
 
 bool checkpoint_read(checkpoint *c, bytes file, const char *path, gesso_error *err) {
