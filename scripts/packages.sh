@@ -18,6 +18,7 @@ build libutf8proc-dev         library libutf8proc
 build libxxhash-dev           library libxxhash
 build libssl-dev              library libcrypto
 build libcurl4-openssl-dev    library libcurl
+build zlib1g-dev              library zlib
 build ca-certificates         certificates
 test  libcmocka-dev           library cmocka
 test  python3-pytest          module pytest

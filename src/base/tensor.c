@@ -160,9 +160,12 @@ const char *parse_shape(const char *label, shape *s) {
 }
 
 bool shape_matches(const shape *a, const shape *b) {
-    for (int axis = 0; axis < MAX_RANK; axis++)
-        if (shape_dim(a, axis) != shape_dim(b, axis)) return false;
-    return true;
+    for (int i = 0, j = 0;; i++, j++) {
+        while (i < a->rank && a->dims[i] == 1) i++;
+        while (j < b->rank && b->dims[j] == 1) j++;
+        if (shape_dim(a, i) != shape_dim(b, j)) return false;
+        if (i >= a->rank) return true;
+    }
 }
 
 bool type_equal(const tensor_type *a, const tensor_type *b) {

@@ -94,7 +94,7 @@ shape_label label_shape(const shape *s);
 // Reads a label, and returns where it ends, or NULL.
 const char *parse_shape(const char *label, shape *s);
 
-// Whether they differ only by axes of size 1 at the end, as a 1x1 convolution's kernel differs from a linear layer's.
+// Whether they differ only by axes of size 1: a linear layer may be saved as a 1x1 convolution, and GGUF drops some.
 bool shape_matches(const shape *a, const shape *b);
 
 bool type_equal(const tensor_type *a, const tensor_type *b);

@@ -1,6 +1,9 @@
 #include "formats/checkpoint.h"
 
+#include "base/file.h"
 #include "formats/file_kind.h"
+#include "formats/gguf.h"
+#include "formats/pytorch.h"
 #include "formats/safetensors.h"
 
 #include <inttypes.h>
@@ -57,7 +60,18 @@ bool refuse_cut_off(bytes file, uint64_t needed, gesso_error *err) {
                 file.size, needed);
 }
 
+void evict_now_and_then(bytes file, int touches) {
+    if (touches % 16 == 15) file_evict(file.data, file.size);
+}
+
 bool checkpoint_read(checkpoint *c, bytes file, const char *path, gesso_error *err) {
-    if (file_kind_of(file) != FILE_SAFETENSORS) return refuse_file(file, path, "a safetensors file", err);
-    return safetensors_read(c, file, err) || FAIL_WITHIN(err, "%s", path);
+    bool ok;
+    switch (file_kind_of(file)) {
+    case FILE_SAFETENSORS: ok = safetensors_read(c, file, err); break;
+    case FILE_ZIP: ok = pytorch_read_zip(c, file, err); break;
+    case FILE_PICKLE: ok = pytorch_read_older(c, file, err); break;
+    case FILE_GGUF: ok = gguf_read(c, file, err); break;
+    default: return refuse_file(file, path, "a safetensors, PyTorch or GGUF file", err);
+    }
+    return ok || FAIL_WITHIN(err, "%s", path);
 }

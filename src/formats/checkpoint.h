@@ -43,3 +43,5 @@ bool checkpoint_read(checkpoint *c, bytes file, const char *path, gesso_error *e
 
 // For the readers.
 bool refuse_cut_off(bytes file, uint64_t needed, gesso_error *err);
+// Each touch of a mapped file makes the pages around it resident, which adds up where headers lie between tensors.
+void evict_now_and_then(bytes file, int touches);

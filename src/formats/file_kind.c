@@ -10,10 +10,18 @@ static const struct {
     const char *magic;
     file_kind kind;
 } SIGNATURES[] = {
-    {ENGINE_MAGIC, FILE_ENGINE},    {"PK\3\4", FILE_ZIP},
-    {"\x80\2", FILE_PICKLE},        {"GGUF", FILE_GGUF},
-    {"\x93NUMPY", FILE_NPY},        {"\x89PNG", FILE_PICTURE},
-    {"\xff\xd8\xff", FILE_PICTURE}, {"version https://git-lfs", FILE_LFS_POINTER},
+    {ENGINE_MAGIC, FILE_ENGINE},
+    {"PK\3\4", FILE_ZIP},
+    {"\x80\2", FILE_PICKLE},
+    {"\x80\3", FILE_PICKLE},
+    {"\x80\4", FILE_PICKLE},
+    {"\x80\5", FILE_PICKLE},
+    {"L119547037146038801333356", FILE_PICKLE},
+    {"GGUF", FILE_GGUF},
+    {"\x93NUMPY", FILE_NPY},
+    {"\x89PNG", FILE_PICTURE},
+    {"\xff\xd8\xff", FILE_PICTURE},
+    {"version https://git-lfs", FILE_LFS_POINTER},
 };
 
 static const char *const DESCRIPTIONS[] = {
@@ -33,8 +41,10 @@ static const char *const DESCRIPTIONS[] = {
 
 file_kind file_kind_of(bytes file) {
     if (!file.size) return FILE_EMPTY;
-    // A header's length can spell a short signature, so this comes first.
-    if (file.size > 8 && read_little_endian(file.data, 8) >> 40 == 0 && file.data[8] == '{') return FILE_SAFETENSORS;
+    // A header's length can spell a short signature, so this comes first; but GGUF's count of tensors can spell '{'.
+    if (file.size > 8 && read_little_endian(file.data, 8) >> 40 == 0 && file.data[8] == '{' &&
+        !bytes_start_with(file, "GGUF"))
+        return FILE_SAFETENSORS;
     for (size_t i = 0; i < COUNT_OF(SIGNATURES); i++)
         if (bytes_start_with(file, SIGNATURES[i].magic)) return SIGNATURES[i].kind;
     uint8_t first_mark = 0;
