@@ -130,6 +130,7 @@ INLINE void gather_of(char *to, const char *from, const int64_t *places, int64_t
     for (int64_t i = 0; i < count; i++) memcpy(to + i * size, from + places[i] * size, size);
 }
 
+// NOLINTBEGIN(misc-no-recursion): a file's tensor is at most a transpose of strides over deferred bytes
 static void gather(const tensor_view *v, const int64_t *places, int64_t count, dtype to, char *out) {
     if (v->type.layout != LAYOUT_PLAIN) {
         for (int64_t i = 0; i < count; i++) tensor_read(v, places[i], 1, to, out + i * dtype_size(to));
@@ -213,3 +214,4 @@ void tensor_evict(const tensor_view *v) {
     default: file_evict(bytes_behind(v).data, bytes_behind(v).size); break;
     }
 }
+// NOLINTEND(misc-no-recursion)

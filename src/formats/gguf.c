@@ -67,6 +67,7 @@ static int64_t take_integer(reader *r, uint64_t type) {
     return is_signed ? take_signed(&r->in, VALUE_SIZES[type]) : (int64_t)take_unsigned(&r->in, VALUE_SIZES[type]);
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): up to MAX_NESTING
 static bool skip_values(reader *r, uint64_t type, uint64_t count, int depth) {
     if (type >= VALUE_TYPES || count > MAX_HEADER_BYTES || depth > MAX_NESTING) return refuse_header(r);
     take_bytes(&r->in, count * VALUE_SIZES[type]);

@@ -72,6 +72,7 @@ static bool add_tensor(search *s, const pickled *v) {
     return spend(s, (int64_t)strlen(s->name)) && checkpoint_add(s->c, s->name, &view, s->err);
 }
 
+// NOLINTBEGIN(misc-no-recursion): up to MAX_NESTING
 static bool visit(search *s, pickled *v, int prefix, int depth);
 
 static bool visit_entries(search *s, const pickled *entries, int prefix, int depth) {
@@ -112,6 +113,7 @@ static bool visit(search *s, pickled *v, int prefix, int depth) {
     v->mark = s->found == before ? BARREN : UNSEEN;
     return ok;
 }
+// NOLINTEND(misc-no-recursion)
 
 static bool add_notes(search *s, const pickled *entries) {
     char value[MAX_NOTE_BYTES];

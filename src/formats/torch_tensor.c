@@ -195,12 +195,13 @@ bool torch_rebuild_tensor(const pickled *v, const torch_storages *s, tensor_view
     const call c = unwrap(v);
     const bool typed = calls(c, "_rebuild_tensor_v3");
     *view = (tensor_view){0};
+    if (!c.callee) return refuse_description(err);
     if (!typed && !calls(c, "_rebuild_tensor_v2") && !calls(c, "_rebuild_tensor")) {
         const size_t skipped = strlen("_rebuild_"); // which leaves such as "sparse_tensor"
         return foreign_named(view, (bytes){c.callee->text.data + skipped, c.callee->text.size - skipped}, memory, err);
     }
     const pickled *reference = pickled_item(c.arguments, 0), *dims = pickled_item(c.arguments, 2);
-    const pickled *type_name = typed ? pickled_item(c.arguments, 6) : NULL;
+    const pickled *type_name = pickled_item(c.arguments, 6);
     if (!pickled_is(reference, PICKLE_PERSISTENT) || !reference->mark || !pickled_is(dims, PICKLE_LIST) ||
         (typed && !pickled_is(type_name, PICKLE_GLOBAL)))
         return refuse_description(err);

@@ -303,7 +303,8 @@ static void read_ends(const tensor_view *v) {
 
 static void damage_gives_a_message_or_readable_tensors(void **state) {
     static uint8_t copy[BENCH_BYTES];
-    const int rounds = getenv("GESSO_MUTATIONS") ? (int)strtol(getenv("GESSO_MUTATIONS"), NULL, 10) : 1000;
+    const char *asked = getenv("GESSO_MUTATIONS");
+    const int rounds = asked ? (int)strtol(asked, NULL, 10) : 1000;
     unsigned seed = 1;
     for (size_t i = 0; i < COUNT_OF(DAMAGED); i++) {
         const bytes whole = copy_of_fixture(DAMAGED[i], copy);
