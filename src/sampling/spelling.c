@@ -1,0 +1,22 @@
+#include "sampling/spelling.h"
+
+#include <string.h>
+
+static const char *skip_separators(const char *c) {
+    return c + strspn(c, " -_");
+}
+
+// Not tolower(), which follows the host program's locale.
+static int plain(char c) {
+    return c == '+' ? 'p' : c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
+const char *after_spelling(const char *name, const char *spelling) {
+    for (; spelling; name++, spelling++) {
+        name = skip_separators(name);
+        spelling = skip_separators(spelling);
+        if (!*spelling) return name;
+        if (plain(*name) != plain(*spelling)) break;
+    }
+    return NULL;
+}
