@@ -26,7 +26,7 @@ static weighted_sum integral(const planner *p, double decay) {
 
     const double r1 = log(p->past_sigmas[1] / p->past_sigmas[0]) / length;
     const weighted_sum bend = times(1 / (r0 + r1), plus(change, -1 / r1, plus(results[1], -1, results[2])));
-    // The bend's weight is half of what a true third order needs. It is so in the paper and in both references.
+    // The bend's weight is half of what a true third order needs. It is so in both references.
     return plus(plus(constant, phi2, plus(change, r0, bend)), 0.5 - phi2 / decay, bend);
 }
 

@@ -31,7 +31,8 @@ static inline sampling_plan make_plan(const sampling_options *options, const tra
 // As in tools/reference/sampler_runs.py.
 static inline void stand_in(const float *x, double t, float *predicted) {
     for (int i = 0; i < ELEMENTS; i++)
-        predicted[i] = (float)((1 - exp(-0.05 - t / 200)) * x[i] + 0.3 * cos(t / 40) * tanh(x[(i + 1) % ELEMENTS]));
+        predicted[i] =
+            (float)((1 - exp(-0.05 - t / 200)) * x[i] + 0.3 * cos(t / 40) * tanh((double)x[(i + 1) % ELEMENTS]));
 }
 
 static inline tensor_view floats(shape s, const void *values) {
