@@ -13,7 +13,8 @@ MAY_USE = {
     "runtime": ["passes", "backends"],
     "formats": ["base"],
     "models": ["runtime", "formats"],
-    "diffusion": ["models"],
+    "sampling": ["models"],
+    "diffusion": ["sampling"],
     "api": ["diffusion"],
 }
 

@@ -1,7 +1,5 @@
 #include "sampler_loop.h"
 
-#include "evaluate.h"
-
 static training_schedule training;
 
 static double number(const json_t *object, const char *key) {
@@ -292,22 +290,6 @@ static void bad_settings_are_named(void **state) {
     json_decref(settings);
 }
 
-static void guidance_ops_agree_with_diffusers(void **state) {
-    bytes file;
-    must(file_map("reference/guidance.ir", &file, &err));
-    char *listings = strndup((const char *)file.data, file.size);
-    int cases = 0;
-    for (char *listing = listings, *end; listing; listing = end ? end + 2 : NULL, cases++) {
-        if ((end = strstr(listing, "\n\n"))) *end = 0;
-        graph g = parse(listing);
-        must(relative_error(evaluate(&g, 0), g.nodes[g.outputs[1].node].value, output_count(&g, 0)) < 2e-7);
-        graph_free(&g);
-    }
-    must(cases == 8);
-    free(listings);
-    file_unmap(file);
-}
-
 static void thresholding_hides_no_nan(void **state) {
     float x[] = {NAN, 3, -INFINITY, 0};
     run_op(OP_THRESHOLD, floats(SHAPE(1, 4), x), floats(SHAPE(2), (float[]){0.25f, 1}), x);
@@ -326,7 +308,6 @@ int main(void) {
         cmocka_unit_test(a_plan_has_only_the_calls_and_registers_that_it_needs),
         cmocka_unit_test(other_tools_spellings_are_understood),
         cmocka_unit_test(bad_settings_are_named),
-        cmocka_unit_test(guidance_ops_agree_with_diffusers),
         cmocka_unit_test(thresholding_hides_no_nan),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

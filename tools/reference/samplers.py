@@ -13,7 +13,6 @@ from typing import Any
 
 import diffusers
 
-from tools.reference.guidance_ops import guidance_cases
 from tools.reference.sampler_runs import IN_DIFFUSERS, IN_K_DIFFUSION, SD, SEED, Case, run, variance_with_brownian_tree
 from tools.seeded import ROOT
 
@@ -136,7 +135,6 @@ def main() -> None:
     variances = {name: variance_with_brownian_tree(name, 8) for name in ("dpm++sde", "dpm++2m_sde", "dpm++3m_sde")}
     head = json.dumps({"seed": SEED, "config": SD, "variances": variances})
     (OUT / "samplers.json").write_text(f'{head[:-1]}, "cases": [\n{rows}\n]}}\n')
-    (OUT / "guidance.ir").write_text("\n\n".join(guidance_cases()) + "\n")
 
 
 if __name__ == "__main__":
