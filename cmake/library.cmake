@@ -1,7 +1,7 @@
 # libgesso.so and libgesso.a.
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
-pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET jansson libpng libutf8proc libxxhash libcrypto libcurl)
+pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET jansson libpng libutf8proc libxxhash libcrypto libcurl yaml-0.1)
 set(library_dependencies PkgConfig::DEPENDENCIES Threads::Threads m)
 
 add_rooms(upper formats models diffusion api)

@@ -138,6 +138,13 @@ typedef enum gesso_precision {
     GESSO_PRECISION_FP16,    // on the CPU: weights in 16 bits, arithmetic in 32
 } gesso_precision;
 
+typedef enum gesso_prediction {
+    GESSO_PREDICTION_DEFAULT, // as the model's files say, or else as a trial of its UNet shows
+    GESSO_PREDICTION_EPSILON,
+    GESSO_PREDICTION_V,
+    GESSO_PREDICTION_SAMPLE,
+} gesso_prediction;
+
 typedef struct gesso_open_options {
     size_t size;
     const char *part;   // open this part alone
@@ -165,13 +172,24 @@ typedef struct gesso_open_options {
     gesso_cancel_callback should_cancel;
     gesso_layer_callback on_layer; // after each layer has run
     gesso_pass_callback on_pass;
+
+    // For where a model's files are silent or wrong. docs/models.md has the details.
+    const char *text_encoder; // take the text encoders from this model instead
+    const char *config;       // the original YAML; NULL: the one beside a single file, if there is one
+    const char *family;       // such as "sd2", or a preset such as "sdxl-turbo"
+    gesso_prediction prediction;
+    int native_size; // the side of its pictures by default
+    int in_channels; // of its UNet
+    bool ema;        // take the averaged UNet from a checkpoint that has both
+    bool no_trial;   // never run the UNet to tell what it predicts: leave that unknown, and assume epsilon
 } gesso_open_options;
 
 GESSO_API void gesso_open_options_defaults(gesso_open_options *options, size_t size);
 #define gesso_open_options_init(options) gesso_open_options_defaults(options, sizeof(gesso_open_options))
 
-// `source` is an engine, a diffusers folder, a hub name (owner/name[/subfolder]) or "demo".
-// Checks the model's structure, and leaves the weights to be loaded when they are needed.
+// `source` is an engine, a checkpoint, a diffusers folder, a hub name (owner/name[/subfolder or file]) or "demo".
+// Checks the model's structure, and leaves the weights to be loaded when they are needed. Only an SD 2 checkpoint that
+// does not say what it predicts has its UNet run once.
 GESSO_API gesso_status gesso_open(const char *source, const gesso_open_options *options, gesso_model **model,
                                   gesso_error *error);
 // Destroy the model's contexts first.
@@ -179,6 +197,26 @@ GESSO_API void gesso_close(gesso_model *model);
 
 // Writes the model as one engine file, with the options that it was opened with baked in.
 GESSO_API gesso_status gesso_save_engine(gesso_model *model, const char *path, gesso_error *error);
+
+typedef enum gesso_format {
+    GESSO_FORMAT_DIFFUSERS,   // a folder, which must be new or empty
+    GESSO_FORMAT_SAFETENSORS, // a single file, with the original names
+} gesso_format;
+
+typedef struct gesso_convert_options {
+    size_t size;
+    gesso_format format;
+    gesso_precision precision; // by default fp32
+} gesso_convert_options;
+
+GESSO_API void gesso_convert_options_defaults(gesso_convert_options *options, size_t size);
+#define gesso_convert_options_init(options) gesso_convert_options_defaults(options, sizeof(gesso_convert_options))
+
+// Writes the model for other tools, with the options that it was opened with baked in. The weights come from its files,
+// so they are rounded only if `precision` asks. Nothing may be running on the model.
+GESSO_API gesso_status gesso_convert(gesso_model *model, const gesso_convert_options *options, const char *path,
+                                     gesso_error *error);
+
 // Checks every weight of an engine against its checksum.
 GESSO_API gesso_status gesso_verify(gesso_model *model, gesso_error *error);
 
@@ -194,13 +232,23 @@ GESSO_API gesso_status gesso_unload_part(gesso_model *model, const char *part, g
 
 typedef struct gesso_model_info {
     const char *name;
-    const char *kind; // "engine" or "diffusers folder"
+    const char *kind; // "engine", "diffusers folder", "checkpoint", or for a lone file "unet", "vae" or "text_encoder"
     const char *precision;
     int engine_version; // 0 unless it is an engine
     int clip_skip;
     int width, height; // of its pictures by default; 0 unless it has every part that a picture needs
     int threads;
     const char *isa;
+
+    const char *family;     // "sd1", "sd2", "sdxl", "sdxl-refiner" or "x4-upscaler"; NULL for a VAE alone
+    const char *prediction; // "epsilon", "v" or "sample"; NULL if it is not known
+    const char *summary;    // what was detected, in one line
+    bool has_ema;
+    int unused_tensors; // that no part takes, and that are not what training is known to leave behind
+    // What suits a model that was distilled for few steps. Each is 0 or NULL where gesso_generate's default does.
+    int steps;
+    float cfg_scale;
+    const char *sampler, *schedule;
 } gesso_model_info;
 
 typedef struct gesso_part {
@@ -233,6 +281,27 @@ GESSO_API const gesso_model_info *gesso_model_describe(const gesso_model *model)
 GESSO_API const gesso_part *gesso_model_part(const gesso_model *model, size_t index);
 GESSO_API const gesso_port *gesso_part_input(const gesso_part *part, size_t index);
 GESSO_API const gesso_weight *gesso_part_weight(const gesso_part *part, size_t index);
+
+// ---- Any file ----
+
+typedef struct gesso_file_info {
+    // "engine", "checkpoint", "unet", "vae", "text_encoder", "lora", "embedding", "controlnet", "picture", "array" or
+    // "other"
+    const char *kind;
+    const char *title;     // for people, such as "a LoRA for SDXL"
+    bool is_model;         // gesso_open takes it, and can tell more
+    const char *container; // such as "safetensors"
+    const char *family;    // that an add-on was made for; NULL if its shapes do not tell
+    int64_t tensors, values;
+    const char *precision; // of most of its values; NULL for a picture
+    int rank;              // of an array or an embedding; a picture has a height and a width
+    int64_t shape[GESSO_MAX_RANK];
+    const char *parameters; // a generated picture's settings, or NULL
+} gesso_file_info;
+
+// Tells what a file on disk is, from its header alone where its format has one.
+GESSO_API gesso_status gesso_identify(const char *path, gesso_file_info **info, gesso_error *error);
+GESSO_API void gesso_file_info_free(gesso_file_info *info);
 
 // ---- Pictures ----
 

@@ -8,7 +8,7 @@
 #define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };
-enum { MAX_TENSORS = 32, PATH_BYTES = 4096 };
+enum { MAX_TENSORS = 288, PATH_BYTES = 4096 };
 
 // ---- options.c ----
 
@@ -20,10 +20,12 @@ enum {
     INSPECT = 16,
     REFIT = 32,
     DEVICES = 64,
+    CONVERT = 128,
     WITH_NETWORK = COMPILE | RUN | BENCH | REFIT,
     WITH_MODEL = GENERATE | WITH_NETWORK,
     WITH_PASSES = GENERATE | COMPILE | RUN | BENCH | INSPECT,
-    EVERY_COMMAND = 127,
+    WITH_SOURCE = WITH_MODEL | INSPECT | CONVERT,
+    EVERY_COMMAND = 255,
 };
 
 typedef struct {
@@ -90,6 +92,8 @@ bool was_interrupted(void *user);
 
 gesso_open_options open_options(const settings *s);
 gesso_model *open_model(const settings *s, const gesso_open_options *options);
+// NULL unless the path is that of a file.
+gesso_file_info *identify_file(const char *path);
 gesso_context *create_context(gesso_model *model, const char *part);
 // The part's inputs at their typical shapes, or as `shapes` says. They have no data. Returns how many.
 size_t describe_inputs(const gesso_part *part, const char *shapes, gesso_tensor inputs[MAX_TENSORS]);
@@ -102,8 +106,11 @@ void release_tensors(gesso_tensor *tensors, size_t count);
 gesso_generate_options generate_options(const settings *s);
 void run_generate(const settings *s);
 void run_compile(const settings *s);
+void run_convert(const settings *s);
 void run_network(const settings *s);
 void run_bench(const settings *s);
 void run_inspect(const settings *s);
+// Prints what a file is that is not a model.
+void inspect_file(const settings *s, const gesso_file_info *info);
 void run_refit(const settings *s);
 void run_devices(const settings *s);

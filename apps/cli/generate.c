@@ -69,6 +69,23 @@ gesso_generate_options generate_options(const settings *s) {
     return o;
 }
 
+// A model that was distilled for few steps brings its own defaults.
+static void suit_model(const settings *s, const gesso_model_info *info, gesso_generate_options *o) {
+    if (!info->steps) return;
+    if (!s->steps) o->steps = info->steps;
+    if (isnan(s->cfg_scale) && info->cfg_scale) o->cfg_scale = info->cfg_scale;
+    gesso_generate_options suited = *o;
+    gesso_error error;
+    if (!s->sampler) suited.sampler = info->sampler;
+    if (!s->sampler && !s->schedule) suited.schedule = info->schedule;
+    if (gesso_generate_check(&suited, &error) == GESSO_OK)
+        *o = suited;
+    else
+        note("warning: %s does best with %s %s, but %s", info->name, info->sampler,
+             info->schedule ? info->schedule : "sampling", error.message);
+    note("%d steps, at a guidance scale of %g", o->steps, o->cfg_scale);
+}
+
 static void check_outputs(const settings *s, int count) {
     gesso_error error;
     int next = 1;
@@ -86,6 +103,7 @@ void run_generate(const settings *s) {
     const gesso_open_options opening = open_options(s);
     check_outputs(s, count);
     gesso_model *model = open_model(s, &opening);
+    suit_model(s, gesso_model_describe(model), &options);
     json_t *pictures = json_array();
 
     for (int index = 0, next = 1; index < count; index++) {

@@ -94,9 +94,22 @@ static json_t *describe_part(const settings *s, gesso_model *model, const gesso_
     return result;
 }
 
+// What was detected is the result here, so it is not said twice.
+static void show_all_but_notes(void *user, gesso_log_level level, const char *message) {
+    show_log(user, level == GESSO_LOG_NOTE ? GESSO_LOG_DEBUG : level, message);
+}
+
 void run_inspect(const settings *s) {
-    if (!s->model) quit(EXIT_USAGE, "name what to inspect: gesso inspect MODEL");
-    const gesso_open_options options = open_options(s);
+    if (!s->model) quit(EXIT_USAGE, "name what to inspect: gesso inspect FILE");
+    gesso_open_options options = open_options(s);
+    options.no_trial = true;
+    options.on_log = show_all_but_notes;
+    gesso_file_info *file = identify_file(s->model);
+    if (file && !file->is_model) {
+        inspect_file(s, file);
+        gesso_file_info_free(file);
+        return;
+    }
     gesso_model *model = open_model(s, &options);
     gesso_error error;
     if (s->shapes && gesso_model_part(model, 1)) quit(EXIT_USAGE, "--shapes is for one network; choose it with --part");
@@ -109,16 +122,23 @@ void run_inspect(const settings *s) {
         printf(", %s", info->precision);
         if (info->clip_skip > 1) printf(", clip skip %d", info->clip_skip);
         if (info->width) printf(", paints %dx%d by default", info->width, info->height);
+        printf("\n%s", info->summary);
+        if (file && file->tensors)
+            printf("\n%lld tensors, mostly %s, in a %s file", (long long)file->tensors, file->precision,
+                   file->container);
         printf("%s\n", s->verify ? "\nEvery weight matches its checksum." : "");
     }
     json_t *parts = json_array();
     const gesso_part *part;
     for (size_t i = 0; (part = gesso_model_part(model, i)); i++)
         json_array_append_new(parts, describe_part(s, model, part));
-    print_json(s,
-               json_pack("{s:o, s:s, s:i, s:s, s:i, s:i, s:i, s:o}", "name", json_text(info->name), "kind", info->kind,
-                         "engine_version", info->engine_version, "precision", info->precision, "clip_skip",
-                         info->clip_skip, "width", info->width, "height", info->height, "parts", parts));
+    print_json(s, json_pack("{s:o, s:s, s:s?, s:s?, s:s?, s:o, s:b, s:i, s:i, s:s, s:i, s:i, s:i, s:o}", "name",
+                            json_text(info->name), "kind", info->kind, "container", file ? file->container : NULL,
+                            "family", info->family, "prediction", info->prediction, "summary", json_text(info->summary),
+                            "has_ema", info->has_ema, "unused_tensors", info->unused_tensors, "engine_version",
+                            info->engine_version, "precision", info->precision, "clip_skip", info->clip_skip, "width",
+                            info->width, "height", info->height, "parts", parts));
+    gesso_file_info_free(file);
     gesso_close(model);
 }
 

@@ -10,7 +10,9 @@ static const command COMMANDS[] = {
     {"run", RUN, "-m MODEL [--part PART] --input NAME=FILE.npy... -o DIR", "Run one network on NumPy files",
      run_network},
     {"bench", BENCH, "-m MODEL [--part PART] [--profile]", "Measure a picture's stages, or one network", run_bench},
-    {"inspect", INSPECT, "MODEL", "Say what a model or an engine holds", run_inspect},
+    {"inspect", INSPECT, "FILE", "Say what a model, an add-on or a generated picture is, and what it holds",
+     run_inspect},
+    {"convert", CONVERT, "-m MODEL --to diffusers|safetensors -o PATH", "Write a model for other tools", run_convert},
     {"refit", REFIT, "-m ENGINE --weights FILE -o FILE.gesso", "Replace some of an engine's weights", run_refit},
     {"devices", DEVICES, "", "List the devices and instruction sets", run_devices},
 };

@@ -4,12 +4,21 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 static gesso_precision parse_precision(const char *name) {
     if (!name) return GESSO_PRECISION_DEFAULT;
     if (strcmp(name, "fp16") == 0) return GESSO_PRECISION_FP16;
     if (strcmp(name, "fp32") != 0) quit(EXIT_USAGE, "--precision takes fp16 or fp32, not '%s'", name);
     return GESSO_PRECISION_FP32;
+}
+
+static gesso_prediction parse_prediction(const char *name) {
+    if (!name) return GESSO_PREDICTION_DEFAULT;
+    if (strcmp(name, "epsilon") == 0 || strcmp(name, "eps") == 0) return GESSO_PREDICTION_EPSILON;
+    if (strcmp(name, "v") == 0 || strcmp(name, "v_prediction") == 0) return GESSO_PREDICTION_V;
+    if (strcmp(name, "sample") != 0) quit(EXIT_USAGE, "--prediction takes epsilon, v or sample, not '%s'", name);
+    return GESSO_PREDICTION_SAMPLE;
 }
 
 static void parse_image_size(const char *text, gesso_open_options *o) {
@@ -35,6 +44,13 @@ gesso_open_options open_options(const settings *s) {
     gesso_open_options_init(&o);
     o.part = s->part;
     o.vae = s->vae;
+    o.text_encoder = s->text_encoder;
+    o.config = s->config;
+    o.family = s->family;
+    o.prediction = parse_prediction(s->prediction);
+    o.native_size = s->native_size;
+    o.in_channels = s->in_channels;
+    o.ema = s->ema;
     o.device = s->device;
     o.isa = s->isa;
     o.precision = parse_precision(s->precision);
@@ -65,6 +81,14 @@ gesso_model *open_model(const settings *s, const gesso_open_options *options) {
     if (s->verbose)
         note("%s: %s, %s, on %d threads with %s", info->name, info->kind, info->precision, info->threads, info->isa);
     return model;
+}
+
+gesso_file_info *identify_file(const char *path) {
+    struct stat found;
+    gesso_file_info *info = NULL;
+    gesso_error error;
+    if (path && stat(path, &found) == 0 && S_ISREG(found.st_mode)) check(gesso_identify(path, &info, &error), &error);
+    return info;
 }
 
 gesso_context *create_context(gesso_model *model, const char *part) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "diffusion/pipeline.h"
+#include "models/summary.h"
 
 // A gesso_part, with the lists that hang from it.
 typedef struct {
@@ -20,6 +21,7 @@ struct gesso_model {
     pthread_mutex_t lock; // for the pipeline, and the records' `loaded`
     pipeline *pipeline;
 
+    model_summary summary;
     gesso_model_info info;
     part_record parts[PART_COUNT];
     size_t part_count;

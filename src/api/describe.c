@@ -43,16 +43,27 @@ bool describe_model(gesso_model *m, gesso_error *err) {
     for (model_part *part = m->model->parts; part < inner->parts + PART_COUNT; part++)
         if (part->present && !describe_part(m, part, &m->parts[m->part_count++], err)) return false;
     gesso_error why_not;
-    const bool paints = pipeline_check_model(inner, &why_not), is_engine = inner->source.manifest;
+    const bool paints = check_paints(inner, &why_not), is_engine = inner->source.manifest;
+    const model_summary *summary = &m->summary;
+    if (!summarise_model(inner, &m->summary, err)) return false;
     m->info = (gesso_model_info){.name = inner->source.name,
-                                 .kind = is_engine ? "engine" : "diffusers folder",
+                                 .kind = inner->source.kind,
                                  .precision = dtype_name(m->parts[0].part->weights.precision),
                                  .engine_version = is_engine ? ENGINE_VERSION : 0,
-                                 .clip_skip = inner->clip.skip,
+                                 .clip_skip = inner->clip_skip,
                                  .width = paints ? inner->width : 0,
                                  .height = paints ? inner->height : 0,
                                  .threads = m->options.target.threads,
-                                 .isa = m->options.target.isa};
+                                 .isa = m->options.target.isa,
+                                 .family = summary->family,
+                                 .prediction = summary->prediction,
+                                 .summary = summary->line,
+                                 .has_ema = inner->source.clues.has_ema,
+                                 .unused_tensors = summary->unused_count,
+                                 .steps = summary->advice.steps,
+                                 .cfg_scale = summary->advice.cfg_scale,
+                                 .sampler = summary->advice.sampler,
+                                 .schedule = summary->advice.schedule};
     return true;
 }
 

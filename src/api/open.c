@@ -3,6 +3,7 @@
 #include "backends/cpu/cpu.h"
 #include "models/engine_cache.h"
 #include "models/model_profile.h"
+#include "models/probe.h"
 
 #include <stdlib.h>
 
@@ -21,20 +22,39 @@ static bool configure(gesso_model *m, const gesso_open_options *o, gesso_error *
     if (o->device && !same_string(o->device, "auto") && !same_string(o->device, cpu_backend.name))
         return FAIL(err, GESSO_UNSUPPORTED, "there is no device '%s'; this gesso runs on the cpu", o->device);
     if ((unsigned)o->precision > GESSO_PRECISION_FP16) return FAIL(err, GESSO_INVALID_ARGUMENT, "no such precision");
+    if ((unsigned)o->prediction > GESSO_PREDICTION_SAMPLE)
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "no such prediction");
     return parse_pass_set(o->disabled_passes, &s->disabled_passes, err) &&
            cpu_backend.describe(o->isa, o->threads, &s->target, err);
 }
 
 static bool open_model(gesso_model *m, const char *source, const gesso_open_options *o, gesso_error *err) {
     static const dtype precisions[] = {[GESSO_PRECISION_FP32] = DTYPE_F32, [GESSO_PRECISION_FP16] = DTYPE_F16};
-    const observer *watcher = &m->options.observer;
-    const model_options options = {o->part, o->vae, precisions[o->precision], o->clip_skip, o->allow_network, watcher};
+    static const char *const predictions[] = {NULL, "epsilon", "v_prediction", "sample"};
+    const model_options options = {o->part,
+                                   o->vae,
+                                   o->text_encoder,
+                                   precisions[o->precision],
+                                   o->clip_skip,
+                                   o->config,
+                                   o->family,
+                                   predictions[o->prediction],
+                                   o->native_size,
+                                   o->in_channels,
+                                   o->ema,
+                                   o->allow_network,
+                                   &m->options.observer};
     const profile_request profile = {o->min_shapes,     o->opt_shapes,  o->max_shapes,
                                      o->max_batch_size, o->image_width, o->image_height};
     m->model = model_open(source, &options, err);
-    if (!m->model || !model_set_profiles(m->model, &profile, err)) return false;
-    if (!o->cache_dir || (m->model->source.manifest && !o->vae)) return true;
-    model *cached = engine_cache_open(m->model, o->cache_dir, m->options.target.threads, watcher, err);
+    if (!m->model) return false;
+    // A cached engine remembers the trial's result, but a profile may depend on it, through the model's own size.
+    const bool trial_now = !o->no_trial && (!o->cache_dir || (o->max_batch_size && !o->image_width));
+    if (o->no_trial && o->cache_dir) m->model->prediction_unknown = false;
+    if ((trial_now && !probe_prediction(m->model, &m->options, err)) || !model_set_profiles(m->model, &profile, err))
+        return false;
+    if (!o->cache_dir || (m->model->source.manifest && !o->vae && !o->text_encoder)) return true;
+    model *cached = engine_cache_open(m->model, &options, o->cache_dir, &m->options, err);
     model_close(m->model);
     m->model = cached;
     return cached;
@@ -49,6 +69,7 @@ gesso_status gesso_open(const char *source, const gesso_open_options *options, g
                     read_options(&o, options, &err) && (m = allocate(1, sizeof *m, &err)) &&
                     (pthread_mutex_init(&m->lock, NULL) == 0 || FAIL_MEMORY(&err)) && configure(m, &o, &err) &&
                     open_model(m, source, &o, &err) && describe_model(m, &err);
+    if (ok) announce_model(m->model, &m->summary, m->info.width, &m->options.observer);
     if (!ok) gesso_close(m);
     if (model_out) *model_out = ok ? m : NULL;
     return conclude(ok, &err, error);

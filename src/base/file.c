@@ -2,6 +2,7 @@
 
 #include "base/machine.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -44,6 +45,14 @@ path_facts path_examine(const char *path) {
 
 bool path_resolve(const char *path, file_path *absolute, gesso_error *err) {
     return realpath(path, absolute->chars) || FAIL_SYSTEM(err, "%s", path);
+}
+
+void list_folder(const char *path, name_visitor visit, void *visitor) {
+    DIR *folder = opendir(path);
+    if (!folder) return;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0) visit(visitor, entry->d_name);
+    closedir(folder);
 }
 
 bool make_parent_folders(const char *path, gesso_error *err) {

@@ -25,6 +25,9 @@ typedef struct {
 // Follows links.
 path_facts path_examine(const char *path);
 bool path_resolve(const char *path, file_path *absolute, gesso_error *err);
+typedef void (*name_visitor)(void *visitor, const char *name);
+// A folder that cannot be read has no entries.
+void list_folder(const char *path, name_visitor visit, void *visitor);
 bool make_parent_folders(const char *path, gesso_error *err);
 // Replaces whatever is at `path` with a symbolic link.
 bool make_link(const char *path, const char *target, gesso_error *err);

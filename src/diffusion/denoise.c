@@ -4,15 +4,14 @@
 #include <stdlib.h>
 #include <string.h>
 
-// The registers, what is fixed for the picture, and this step's numbers.
-enum { STATE, TIMESTEPS, CONTEXT, GUIDANCE, STEP, INPUT_MIX, UPDATE };
+// The registers, this step's numbers, and what is fixed for the picture. STEP is the step's rows of the time embedding.
+enum { STATE, STEP, INPUT_MIX, UPDATE, TIMESTEPS, GUIDANCE, CONDITIONS };
 
 static void build_step(scope root, const void *settings, const tensor *in) {
-    const int prompts = dim(in[CONTEXT], 0);
     const tensor sample = combine(in[STATE], in[INPUT_MIX]);
-    const tensor timestep = gather(in[TIMESTEPS], in[STEP]);
-    const tensor predicted =
-        combine(unet(root, settings, (unet_inputs){sample, timestep, in[CONTEXT], prompts}), in[GUIDANCE]);
+    const unet_inputs inputs = {sample, in[TIMESTEPS], in + CONDITIONS, .copies = dim(in[GUIDANCE], 1),
+                                .rows = in[STEP]};
+    const tensor predicted = combine(unet(root, settings, inputs), in[GUIDANCE]);
     builder_output("state", combine(concat(in[STATE], predicted, 0), in[UPDATE]));
 }
 
@@ -20,32 +19,42 @@ void denoise_describe(const model *m, network *step) {
     const network *whole = &m->parts[PART_UNET].network;
     *step = (network){.name = whole->name, .build = build_step, .config = &m->unet, .weights = whole->weights};
     network_add_input(step, (port){"state", DTYPE_F32, SHAPE(REGISTERS, m->unet.in_channels, ANY_HEIGHT, ANY_WIDTH)});
-    network_add_input(step, (port){"timesteps", DTYPE_F32, SHAPE(ANY_LENGTH, 1), .fixed = true});
-    network_add_input(step,
-                      (port){"context", DTYPE_F32, SHAPE(ANY_BATCH, ANY_LENGTH, m->unet.context_width), .fixed = true});
-    network_add_input(step, (port){"guidance", DTYPE_F32, SHAPE(1, ANY_LENGTH), .fixed = true});
-    network_add_input(step, (port){"step", DTYPE_I32, SHAPE(1)});
+    network_add_input(step, (port){"step", DTYPE_I32, SHAPE(ANY_LENGTH)});
     network_add_input(step, (port){"input_mix", DTYPE_F32, SHAPE(1, REGISTERS)});
     network_add_input(step, (port){"update", DTYPE_F32, SHAPE(REGISTERS, TERMS)});
+    network_add_input(step, (port){"timesteps", DTYPE_F32, SHAPE(ANY_LENGTH, 1), .fixed = true});
+    network_add_input(step, (port){"guidance", DTYPE_F32, SHAPE(1, ANY_LENGTH), .fixed = true});
+    for (int i = UNET_CONDITIONS; i < whole->input_count; i++) {
+        port condition_port = whole->inputs[i];
+        condition_port.fixed = true;
+        network_add_input(step, condition_port);
+    }
+}
+
+static int rows_per_step(const denoising *d) {
+    return unet_rows_per_step(&d->model->unet, d->conditions.text->prompts);
 }
 
 static input_shapes step_shapes(const denoising *d) {
     input_shapes shapes;
-    for (int i = 0; i < d->step->input_count; i++) shapes.of[i] = d->step->inputs[i].shape;
+    for (int i = 0; i < CONDITIONS; i++) shapes.of[i] = d->step->inputs[i].shape;
     shapes.of[STATE] = d->latents;
     shapes.of[STATE].dims[0] = REGISTERS;
+    shapes.of[STEP].dims[0] = rows_per_step(d);
     shapes.of[TIMESTEPS].dims[0] = d->levels.steps;
-    shapes.of[CONTEXT].dims[0] = shapes.of[GUIDANCE].dims[1] = d->text->prompts;
-    shapes.of[CONTEXT].dims[1] = d->text->length;
+    shapes.of[GUIDANCE].dims[1] = d->conditions.text->prompts;
+    condition_shapes(d->model, &d->conditions, shapes.of + CONDITIONS);
     return shapes;
 }
 
-bool denoise_check(const denoising *d, session *s, const model *m, gesso_error *err) {
+bool denoise_check(const denoising *d, session *s, gesso_error *err) {
     const input_shapes shapes = step_shapes(d);
     // The profile belongs to the UNet on its own.
-    input_shapes alone = {{d->latents, SHAPE(1), shapes.of[CONTEXT]}};
-    alone.of[0].dims[0] = d->text->prompts;
-    return network_check_shapes(&m->parts[PART_UNET].network, &alone, err) && session_can_run(s, d->step, &shapes, err);
+    input_shapes alone = {{d->latents, SHAPE(1)}};
+    alone.of[UNET_SAMPLE].dims[0] = d->conditions.text->prompts;
+    condition_shapes(d->model, &d->conditions, alone.of + UNET_CONDITIONS);
+    return network_check_shapes(&d->model->parts[PART_UNET].network, &alone, err) &&
+           session_can_run(s, d->step, &shapes, err);
 }
 
 // The sampler's table speaks of the denoised latents; the graph has the latents and what the model predicts.
@@ -65,21 +74,22 @@ static void express_in_prediction(const sampler_step *step, prediction kind, dou
 static bool take_step(const denoising *d, session *s, int32_t index, gesso_error *err) {
     const double sigma = d->levels.sigmas[index];
     const float input_mix[REGISTERS] = {[LATENTS] = (float)(1 / sqrt(sigma * sigma + 1))};
+    const int32_t rows[MAX_PROMPTS] = {index * rows_per_step(d), index * rows_per_step(d) + 1};
     float update[REGISTERS][TERMS];
     sampler_step step = {0};
     d->sampler->plan_step(&d->levels, index, &step);
     express_in_prediction(&step, d->training->prediction, sigma, update);
-    return session_write(s, STEP, DTYPE_I32, &index, err) && session_write(s, INPUT_MIX, DTYPE_F32, input_mix, err) &&
+    return session_write(s, STEP, DTYPE_I32, rows, err) && session_write(s, INPUT_MIX, DTYPE_F32, input_mix, err) &&
            session_write(s, UPDATE, DTYPE_F32, update, err) && session_run(s, err) &&
            session_feed_back(s, 0, STATE, err);
 }
 
 static bool run_loop(const denoising *d, session *s, float *state, gesso_error *err) {
     const int steps = d->levels.steps;
-    const float guidance[] = {d->text->prompts == 2 ? 1 - d->guidance : 1, d->guidance};
+    const float scale = d->conditions.guidance, guidance[] = {d->conditions.text->prompts == 2 ? 1 - scale : 1, scale};
     if (!session_write(s, STATE, DTYPE_F32, state, err) || !session_write(s, GUIDANCE, DTYPE_F32, guidance, err) ||
         !session_write(s, TIMESTEPS, DTYPE_F64, d->levels.timesteps, err) ||
-        !session_write(s, CONTEXT, DTYPE_F32, d->text->context, err) || !session_run_hoisted(s, err))
+        !write_conditions(d->model, &d->conditions, s, CONDITIONS, err) || !session_run_hoisted(s, err))
         return false;
     for (int index = 0; index < steps; index++) {
         report_progress(d->observer, GESSO_STAGE_SAMPLE, d->step->name, index, steps);

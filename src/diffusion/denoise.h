@@ -2,7 +2,7 @@
 // it and the latents never leave the device.
 #pragma once
 
-#include "diffusion/encode_text.h"
+#include "diffusion/conditions.h"
 #include "diffusion/sampler.h"
 
 typedef struct {
@@ -10,13 +10,13 @@ typedef struct {
     const training_schedule *training;
     const sampler *sampler;
     noise_levels levels;
-    float guidance;
-    const encoded_text *text; // the negative prompt, if there is guidance, and then the prompt
+    const model *model;
+    picture_conditions conditions;
     shape latents;
     const observer *observer;
 } denoising;
 
 void denoise_describe(const model *m, network *step);
-bool denoise_check(const denoising *d, session *s, const model *m, gesso_error *err);
+bool denoise_check(const denoising *d, session *s, gesso_error *err);
 // Takes unit noise, and leaves the finished latents in its place.
 bool denoise(const denoising *d, session *s, float *latents, gesso_error *err);

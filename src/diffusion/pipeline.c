@@ -4,37 +4,20 @@
 
 #include <stdlib.h>
 
-static const part_id NEEDED_PARTS[] = {PART_TEXT_ENCODER, PART_UNET, PART_VAE_DECODER};
+enum { FEW_STEPS = 8 };
 
 struct pipeline {
     model *model;
     const observer *observer;
     session *session;
-    vocabulary vocabulary;
+    vocabulary vocabularies[TEXT_ENCODERS];
     training_schedule training;
     network step;
     decoder decoder;
     char known_words[512]; // for a model that knows few
-    bool keep_parts;
-    size_t parts_kept;
+    bool zeros_for_no_negative;
+    bool keep_parts, kept[PART_COUNT];
 };
-
-bool pipeline_check_model(const model *m, gesso_error *err) {
-    for (size_t i = 0; i < COUNT_OF(NEEDED_PARTS); i++)
-        if (!m->parts[NEEDED_PARTS[i]].present)
-            return FAIL(err, GESSO_UNSUPPORTED, "%s has no %s, so it cannot make pictures%s", m->source.name,
-                        PARTS[NEEDED_PARTS[i]].name, is_vae(NEEDED_PARTS[i]) ? "; add one with --vae" : "");
-    if (m->unet.context_width != m->clip.width)
-        return FAIL(err, GESSO_UNSUPPORTED, "%s: the text encoder's width is %d, but the UNet takes %d", m->source.name,
-                    m->clip.width, m->unet.context_width);
-    const int latent = m->vae.latent_channels;
-    if (m->unet.in_channels != latent || m->unet.out_channels != latent || m->vae.out_channels != 3)
-        return FAIL(
-            err, GESSO_UNSUPPORTED,
-            "%s: the UNet takes %d channels and gives %d, and the VAE turns %d into %d; that is not text to image",
-            m->source.name, m->unet.in_channels, m->unet.out_channels, latent, m->vae.out_channels);
-    return true;
-}
 
 static config open_document(const model *m, const char *name, gesso_error *err) {
     const document *d = model_document(m, name);
@@ -42,19 +25,24 @@ static config open_document(const model *m, const char *name, gesso_error *err) 
 }
 
 static bool read_documents(pipeline *p, gesso_error *err) {
-    config c = open_document(p->model, "scheduler/scheduler_config.json", err);
+    config c = open_document(p->model, SCHEDULER_DOCUMENT, err);
     training_schedule_read(&c, &p->training);
     if (!config_close(&c)) return false;
-    c = open_document(p->model, "model_index.json", err);
+    c = open_document(p->model, INDEX_DOCUMENT, err);
     const char *words = json_string_value(config_get(&c, "_known_words"));
     if (words) list_word(p->known_words, sizeof p->known_words, words);
-    return config_close(&c) && vocabulary_load(&p->vocabulary, p->model, err);
+    p->zeros_for_no_negative = p->model->unet.pooled_width && config_flag(&c, "force_zeros_for_empty_prompt", true);
+    bool ok = config_close(&c);
+    for (part_id id = 0; ok && is_text_encoder(id); id++)
+        ok = !uses_encoder(p->model, id) || vocabulary_load(&p->vocabularies[id], p->model, id, err);
+    return ok;
 }
 
 static bool apply_profiles(pipeline *p, const session_options *options, gesso_error *err) {
-    size_t most = 0;
-    for (size_t i = 0, size; i < COUNT_OF(NEEDED_PARTS); i++) {
-        const network *n = &p->model->parts[NEEDED_PARTS[i]].network;
+    size_t most = 0, size;
+    for (part_id id = 0; id < PART_COUNT; id++) {
+        const network *n = &p->model->parts[id].network;
+        if (!picture_needs(p->model, id)) continue;
         if (!session_tune(p->session, n, err) || !profile_memory(n, options, &size, err)) return false;
         if (size > most) most = size;
     }
@@ -62,7 +50,7 @@ static bool apply_profiles(pipeline *p, const session_options *options, gesso_er
 }
 
 pipeline *pipeline_create(model *m, const session_options *options, bool keep_parts, gesso_error *err) {
-    pipeline *p = pipeline_check_model(m, err) ? allocate(1, sizeof *p, err) : NULL;
+    pipeline *p = check_paints(m, err) ? allocate(1, sizeof *p, err) : NULL;
     if (!p) return NULL;
     p->model = m;
     p->observer = &options->observer;
@@ -75,30 +63,38 @@ pipeline *pipeline_create(model *m, const session_options *options, bool keep_pa
     return NULL;
 }
 
-static weight_set *needed_weights(const pipeline *p, size_t index) {
-    return &p->model->parts[NEEDED_PARTS[index]].weights;
-}
-
 void pipeline_destroy(pipeline *p) {
     if (!p) return;
     session_destroy(p->session);
-    while (p->parts_kept) weights_release(needed_weights(p, --p->parts_kept));
-    vocabulary_free(&p->vocabulary);
+    for (part_id id = 0; id < PART_COUNT; id++)
+        if (p->kept[id]) weights_release(&p->model->parts[id].weights);
+    for (int i = 0; i < TEXT_ENCODERS; i++) vocabulary_free(&p->vocabularies[i]);
     free(p);
 }
 
 static bool keep_parts(pipeline *p, gesso_error *err) {
-    for (; p->keep_parts && p->parts_kept < COUNT_OF(NEEDED_PARTS); p->parts_kept++)
-        if (!weights_hold(needed_weights(p, p->parts_kept), session_threads(p->session), p->observer, err))
-            return false;
+    for (part_id id = 0; p->keep_parts && id < PART_COUNT; id++) {
+        if (p->kept[id] || !picture_needs(p->model, id)) continue;
+        p->kept[id] = weights_hold(&p->model->parts[id].weights, session_threads(p->session), p->observer, err);
+        if (!p->kept[id]) return false;
+    }
     return true;
 }
 
+// The first latents are pure noise, so a run whose first timestep says otherwise needs many steps to recover.
+static void note_late_start(const pipeline *p, const noise_levels *levels) {
+    if (levels->steps <= FEW_STEPS && levels->timesteps[0] < 0.9 * p->training.count)
+        report(p->observer, GESSO_LOG_WARNING,
+               "with so few steps, this schedule starts at timestep %.0f of %d and leaves noise in the picture; models "
+               "for few steps need trailing timesteps",
+               levels->timesteps[0], p->training.count);
+}
+
 static bool note_unknown_words(const pipeline *p, const encoded_text *text, gesso_error *err) {
-    if (!*p->known_words) return true;
+    if (!*p->known_words || !text->ids[PART_TEXT_ENCODER]) return true;
     token_list known;
-    if (!tokenize(&p->vocabulary, p->known_words, &known, err)) return false;
-    const int32_t *prompt = text->ids + (size_t)(text->prompts - 1) * text->length;
+    if (!tokenize(&p->vocabularies[PART_TEXT_ENCODER], p->known_words, &known, err)) return false;
+    const int32_t *prompt = text->ids[PART_TEXT_ENCODER] + (size_t)(text->prompts - 1) * text->length;
     bool found = false;
     for (int i = 0; i < text->length; i++)
         for (int j = 0; j < known.count; j++) found |= prompt[i] == known.ids[j];
@@ -129,28 +125,30 @@ static bool paint(pipeline *p, const request *r, encoded_text *text, gesso_image
     const gesso_generate_options *o = &r->options;
     const model *m = p->model;
     session *s = p->session;
-    const int cell = vae_pixels_per_cell(&m->vae), guided = o->cfg_scale > 1;
+    const int cell = vae_pixels_per_cell(&m->vae), guided = o->cfg_scale > 1 && !m->unet.guidance_width;
     const char *const prompts[] = {o->negative_prompt, o->prompt};
     denoising d = {&p->step,
                    &p->training,
                    r->sampler,
-                   .guidance = o->cfg_scale,
-                   .text = text,
+                   .model = m,
+                   .conditions = {text, o->width, o->height, o->cfg_scale},
                    .latents = SHAPE(1, m->vae.latent_channels, o->height / cell, o->width / cell),
                    .observer = p->observer};
     schedule_levels(r->schedule, &p->training, r->sampler->spacing, o->steps, &d.levels);
     bool tiled = o->vae_tiling;
     if (!guided && *o->negative_prompt)
-        report(p->observer, GESSO_LOG_WARNING, "the negative prompt has no effect at a guidance scale of 1 or less");
+        report(p->observer, GESSO_LOG_WARNING, "the negative prompt has no effect %s",
+               m->unet.guidance_width ? "on a model that takes the guidance scale as an input"
+                                      : "at a guidance scale of 1 or less");
     // Every stage is checked before the first one runs.
-    if (!encode_text_prepare(text, s, m, &p->vocabulary, prompts + !guided, 1 + guided, err) ||
-        !denoise_check(&d, s, m, err) || !decode_check(&p->decoder, s, &d.latents, &tiled, err) ||
+    if (!encode_text_prepare(text, s, m, p->vocabularies, prompts + !guided, 1 + guided, err) ||
+        !denoise_check(&d, s, err) || !decode_check(&p->decoder, s, &d.latents, &tiled, err) ||
         !note_unknown_words(p, text, err) || !begin_image(r, m, &d.latents, image, err) || !keep_parts(p, err))
         return false;
+    note_late_start(p, &d.levels);
 
-    report_progress(p->observer, GESSO_STAGE_ENCODE_TEXT, PARTS[PART_TEXT_ENCODER].name, 0, 1);
-    if (!encode_text(text, s, m, err)) return false;
-    report_progress(p->observer, GESSO_STAGE_ENCODE_TEXT, PARTS[PART_TEXT_ENCODER].name, 1, 1);
+    if (!encode_text(text, s, m, p->observer, err)) return false;
+    if (guided && !*o->negative_prompt && p->zeros_for_no_negative) encoded_text_clear(text, m, 0);
 
     const tensor_view latents = {{DTYPE_F32, LAYOUT_PLAIN, d.latents}, image->latents.data};
     noise_source noise;

@@ -4,11 +4,10 @@
 #include "diffusion/decode.h"
 #include "diffusion/denoise.h"
 #include "diffusion/request.h"
+#include "diffusion/requirements.h"
 
 typedef struct pipeline pipeline;
 
-// Whether the model has every part that a picture needs, and they fit each other.
-bool pipeline_check_model(const model *m, gesso_error *err);
 // The model and the options outlive the pipeline. Without `keep_parts`, a part is in memory only for its stage.
 pipeline *pipeline_create(model *m, const session_options *options, bool keep_parts, gesso_error *err);
 void pipeline_destroy(pipeline *p);

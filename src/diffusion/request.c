@@ -84,7 +84,8 @@ void request_describe(const request *r, const model *m, text *out) {
     text_printf(out, ", Seed: %" PRId64 ", Size: %dx%d", o->seed, o->width, o->height);
     append_setting(out, "Model", m->source.name);
     if (*m->vae_source.name) append_setting(out, "VAE", m->vae_source.name);
-    if (m->clip.skip > 1) text_printf(out, ", Clip skip: %d", m->clip.skip);
+    if (*m->text_source.name) append_setting(out, "Text encoder", m->text_source.name);
+    if (m->clip_skip > 1) text_printf(out, ", Clip skip: %d", m->clip_skip);
     if (o->rng == GESSO_RNG_CPU) text_printf(out, ", RNG: CPU");
     text_printf(out, ", Version: gesso " GESSO_VERSION);
 }

@@ -14,7 +14,13 @@ typedef struct {
     bool derive_ids; // CLIP numbers its tokens in the order in which they are made
     const char *path;
     gesso_error *err;
+    const model *model;
+    const char *folder;
 } loader;
+
+static const document *tokenizer_file(const loader *l, const char *name) {
+    return model_document(l->model, name_weight("%s/%s", l->folder, name).chars);
+}
 
 static bool add_token(loader *l, const char *spelling, int64_t id) {
     vocabulary *v = l->v;
@@ -157,10 +163,9 @@ static bool read_json(loader *l, const document *d, bool (*read)(loader *, json_
     return ok;
 }
 
-static bool read_tokens_and_merges(loader *l, const model *m) {
-    const document *ids = model_document(m, "tokenizer/vocab.json"),
-                   *merges = model_document(m, "tokenizer/merges.txt");
-    const document *both = model_document(m, "tokenizer/tokenizer.json");
+static bool read_tokens_and_merges(loader *l) {
+    const document *ids = tokenizer_file(l, "vocab.json"), *merges = tokenizer_file(l, "merges.txt");
+    const document *both = tokenizer_file(l, "tokenizer.json");
     if (ids && !merges) return FAIL(l->err, GESSO_NOT_FOUND, "%s has no merges.txt beside it", ids->path);
     l->derive_ids = !ids && !both;
     if (!(ids ? read_json(l, ids, add_tokens) : read_json(l, both, read_tokenizer_json))) return false;
@@ -170,17 +175,17 @@ static bool read_tokens_and_merges(loader *l, const model *m) {
     return read_merge_lines(l, merges->content);
 }
 
-bool vocabulary_load(vocabulary *v, const model *m, gesso_error *err) {
-    loader l = {v, false, "CLIP's vocabulary", err};
-    if (!read_tokens_and_merges(&l, m)) return false;
+bool vocabulary_load(vocabulary *v, const model *m, part_id encoder, gesso_error *err) {
+    loader l = {v, false, "CLIP's vocabulary", err, m, PARTS[encoder].tokenizer};
+    if (!read_tokens_and_merges(&l)) return false;
     for (int rank = v->merge_count - 1; rank >= 0; rank--)
         if (!map_put(&v->ranks, &v->memory, v->merges[rank].pair, sizeof v->merges->pair, rank, err)) return false;
     v->start = id_of(&l, START_TOKEN);
     v->pad = v->end = id_of(&l, END_TOKEN);
     return add_whole_token(&l, START_TOKEN, v->start) && add_whole_token(&l, END_TOKEN, v->end) &&
-           read_json(&l, model_document(m, "tokenizer/added_tokens.json"), read_added_tokens) &&
-           read_json(&l, model_document(m, "tokenizer/tokenizer_config.json"), read_pad_token) &&
-           read_json(&l, model_document(m, "tokenizer/special_tokens_map.json"), read_pad_token);
+           read_json(&l, tokenizer_file(&l, "added_tokens.json"), read_added_tokens) &&
+           read_json(&l, tokenizer_file(&l, "tokenizer_config.json"), read_pad_token) &&
+           read_json(&l, tokenizer_file(&l, "special_tokens_map.json"), read_pad_token);
 }
 
 void vocabulary_free(vocabulary *v) {

@@ -26,6 +26,6 @@ typedef struct {
     arena memory;
 } vocabulary;
 
-// From the model's own tokenizer files or, if it has none, CLIP's. Fills in a zeroed vocabulary.
-bool vocabulary_load(vocabulary *v, const model *m, gesso_error *err);
+// From an encoder's own tokenizer files or, if it has none, CLIP's. Fills in a zeroed vocabulary.
+bool vocabulary_load(vocabulary *v, const model *m, part_id encoder, gesso_error *err);
 void vocabulary_free(vocabulary *v);

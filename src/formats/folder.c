@@ -54,6 +54,13 @@ bool folder_has(const folder *f, const char *name) {
     return folder_has_at_hand(f, name) || (f->hub && hub_offers(f->hub, name));
 }
 
+void folder_list(const folder *f, const char *subfolder, name_visitor visit, void *visitor) {
+    for (int i = 0; f->built_in && i < f->count; i++)
+        if (starts_with(f->files[i].name, subfolder)) visit(visitor, f->files[i].name + strlen(subfolder));
+    if (!f->built_in) list_folder(folder_path(f, subfolder).chars, visit, visitor);
+    if (f->hub) hub_list(f->hub, subfolder, visit, visitor);
+}
+
 bool folder_read(folder *f, const char *name, bytes *content, gesso_error *err) {
     const named_file *kept = find_kept(f, name);
     if (kept) {

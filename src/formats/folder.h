@@ -28,5 +28,7 @@ void folder_close(folder *f);
 bool folder_has(const folder *f, const char *name);
 // Whether it could be read with no download.
 bool folder_has_at_hand(const folder *f, const char *name);
+// Visits the files in a subfolder, which ends in a slash or is empty. One that is both cached and offered comes twice.
+void folder_list(const folder *f, const char *subfolder, name_visitor visit, void *visitor);
 bool folder_read(folder *f, const char *name, bytes *content, gesso_error *err);
 file_path folder_path(const folder *f, const char *name);

@@ -186,6 +186,17 @@ bool hub_offers(const hub *h, const char *file) {
     return false;
 }
 
+void hub_list(const hub *h, const char *subfolder, name_visitor visit, void *visitor) {
+    size_t index;
+    json_t *sibling;
+    json_array_foreach(json_object_get(h->listing, "siblings"), index, sibling) {
+        const char *path = json_string_value(json_object_get(sibling, "rfilename"));
+        if (!path || !starts_with(path, h->subfolder) || !starts_with(path + strlen(h->subfolder), subfolder)) continue;
+        const char *name = path + strlen(h->subfolder) + strlen(subfolder);
+        if (!strchr(name, '/') && is_plain_path(path)) visit(visitor, name);
+    }
+}
+
 static bool link_into_snapshot(const hub *h, const char *path, const char *checksum, gesso_error *err) {
     text target = {0};
     for (const char *slash = path; (slash = strchr(slash, '/')); slash++) text_printf(&target, "../");

@@ -19,4 +19,6 @@ hub *hub_open(const char *name, bool allow_network, const observer *o, file_path
 void hub_close(hub *h);
 // Whether the file can be fetched.
 bool hub_offers(const hub *h, const char *file);
+// Visits the files that lie directly in a subfolder, which ends in a slash or is empty.
+void hub_list(const hub *h, const char *subfolder, name_visitor visit, void *visitor);
 bool hub_fetch(hub *h, const char *file, gesso_error *err);

@@ -62,7 +62,8 @@ static void copy_elements(const npy_header *h, const uint8_t *from, uint8_t *to)
     }
 }
 
-static bool parse(bytes file, tensor_view *array, gesso_error *err) {
+// Gives where the values start, having checked that they are all there.
+static bool read_header(bytes file, npy_header *h, size_t *values, gesso_error *err) {
     if (file.size < MAGIC_BYTES + 4) return FAIL(err, GESSO_BAD_FILE, "the file is cut off");
     const int length_bytes = file.data[6] == 1 ? 2 : 4;
     const size_t length = read_little_endian(file.data + MAGIC_BYTES, length_bytes);
@@ -70,11 +71,25 @@ static bool parse(bytes file, tensor_view *array, gesso_error *err) {
     if (start > file.size) return FAIL(err, GESSO_BAD_FILE, "the file is cut off");
     char header[MAX_HEADER_BYTES] = "";
     memcpy(header, file.data + start - length, min64((int64_t)length, sizeof header - 1));
+    if (!parse_header(header, h, err)) return false;
+    *values = start;
+    return type_bytes(&h->type) <= file.size - start ||
+           FAIL(err, GESSO_BAD_FILE, "the file is cut off: it has %zu bytes, but needs %zu", file.size,
+                start + type_bytes(&h->type));
+}
+
+bool npy_describe(bytes file, tensor_type *type, gesso_error *err) {
     npy_header h;
-    if (!parse_header(header, &h, err)) return false;
-    if (type_bytes(&h.type) > file.size - start)
-        return FAIL(err, GESSO_BAD_FILE, "the file is cut off: it has %zu bytes, but needs %zu", file.size,
-                    start + type_bytes(&h.type));
+    size_t start;
+    if (!read_header(file, &h, &start, err)) return false;
+    *type = h.type;
+    return true;
+}
+
+static bool parse(bytes file, tensor_view *array, gesso_error *err) {
+    npy_header h;
+    size_t start;
+    if (!read_header(file, &h, &start, err)) return false;
     *array = (tensor_view){h.type, allocate(type_bytes(&h.type), 1, err)};
     if (array->data) copy_elements(&h, file.data + start, array->data);
     return array->data;

@@ -33,26 +33,33 @@ static tensor embed(scope m, tensor ids, const clip_config *c) {
 static void build(scope root, const void *settings, const tensor *inputs) {
     const clip_config *c = settings;
     const scope m = at(root, "text_model");
-    tensor x = embed(at(m, "embeddings"), inputs[0], c);
-    for (int i = 0; i <= c->layers - c->skip; i++) x = encoder_layer(at(m, "encoder.layers.%d", i), x, c);
-    x = layer_norm(at(m, "final_layer_norm"), x, c->epsilon);
+    const int layers = c->all_states ? c->layers : c->used_layers;
+    tensor states[CLIP_MAX_LAYERS + 1] = {embed(at(m, "embeddings"), inputs[0], c)};
+    for (int i = 0; i < layers; i++) states[i + 1] = encoder_layer(at(m, "encoder.layers.%d", i), states[i], c);
+    const tensor x = layer_norm(at(m, "final_layer_norm"), states[layers], c->epsilon);
+    const tensor pooled = pick_token(x, inputs[0], c->end_token);
     builder_output("last_hidden_state", x);
-    builder_output("pooler_output", pick_token(x, inputs[0], c->end_token));
+    if (c->projection)
+        builder_output("text_embeds", linear_without_bias(at(root, "text_projection"), pooled, c->projection));
+    else
+        builder_output("pooler_output", pooled);
+    for (int i = 0; c->all_states && i <= layers; i++) builder_output(at(root, "hidden_states.%d", i).path, states[i]);
 }
 
-void clip_read_config(config *c, clip_config *clip) {
-    clip->vocabulary = config_int(c, "vocab_size", 49408, 1, 1 << 22);
+void clip_read_config(config *c, bool projected, clip_config *clip) {
+    clip->vocabulary = config_int(c, "vocab_size", CLIP_VOCABULARY, 1, 1 << 22);
     clip->positions = config_int(c, "max_position_embeddings", 77, 3, CLIP_MAX_POSITIONS);
     clip->width = config_int(c, "hidden_size", 512, 1, MAX_WIDTH);
     clip->inner_width = config_int(c, "intermediate_size", 2048, 1, MAX_WIDTH);
-    clip->layers = config_int(c, "num_hidden_layers", 12, 1, 256);
+    clip->layers = config_int(c, "num_hidden_layers", 12, 1, CLIP_MAX_LAYERS);
+    clip->absent_layers = config_int(c, CLIP_ABSENT_LAYERS, clip->absent_layers, 0, CLIP_MAX_LAYERS - clip->layers + 1);
+    clip->projection = projected ? config_int(c, "projection_dim", 512, 1, MAX_WIDTH) : 0;
     clip->heads = config_int(c, "num_attention_heads", 8, 1, MAX_WIDTH);
     clip->act = config_choice(c, "hidden_act", CHOICES("quick_gelu", "gelu")) ? ACT_GELU : ACT_QUICK_GELU;
     clip->epsilon = (float)config_number(c, "layer_norm_eps", 1e-5, 0, 1);
     // Published configs say 2 by mistake, which transformers takes to mean the largest id.
     clip->end_token = config_int(c, "eos_token_id", 49407, 0, 1 << 22);
     if (clip->end_token == 2) clip->end_token = -1;
-    clip->skip = 1;
 }
 
 void clip_describe(const clip_config *clip, network *n) {

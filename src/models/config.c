@@ -40,13 +40,18 @@ static const json_t *value_at(config *c, const char *key, int level) {
     return json_array_get(value, level);
 }
 
-int config_int_at(config *c, const char *key, int level, int fallback, int low, int high) {
+int config_int_at_layer(config *c, const char *key, int level, int layer, int fallback, int low, int high) {
     const json_t *value = value_at(c, key, level);
+    if (layer >= 0 && json_array_get(value, layer)) value = json_array_get(value, layer);
     if (!value) return fallback;
     const double x = json_number_value(value);
     if (json_is_number(value) && x >= low && x <= high && x == (int)x) return (int)x;
     config_refuse(c, GESSO_BAD_FILE, key, "gesso needs whole numbers from %d to %d", low, high);
     return fallback;
+}
+
+int config_int_at(config *c, const char *key, int level, int fallback, int low, int high) {
+    return config_int_at_layer(c, key, level, -1, fallback, low, high);
 }
 
 int config_int(config *c, const char *key, int fallback, int low, int high) {
@@ -62,10 +67,14 @@ double config_number(config *c, const char *key, double fallback, double low, do
     return fallback;
 }
 
-bool config_flag(config *c, const char *key, bool fallback) {
-    const json_t *value = config_get(c, key);
+bool config_flag_at(config *c, const char *key, int level, bool fallback) {
+    const json_t *value = value_at(c, key, level);
     if (value && !json_is_boolean(value)) config_refuse(c, GESSO_BAD_FILE, key, "gesso needs true or false");
     return value ? json_is_true(value) : fallback;
+}
+
+bool config_flag(config *c, const char *key, bool fallback) {
+    return config_flag_at(c, key, -1, fallback);
 }
 
 int config_choice_at(config *c, const char *key, int level, int fallback, const char *const *choices) {

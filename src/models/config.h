@@ -26,6 +26,9 @@ int config_choice(config *c, const char *key, const char *const *choices);
 // For a key that holds one value for every level of a network, or a list with one for each.
 int config_int_at(config *c, const char *key, int level, int fallback, int low, int high);
 int config_choice_at(config *c, const char *key, int level, int fallback, const char *const *choices);
+bool config_flag_at(config *c, const char *key, int level, bool fallback);
+// The same, where a level's entry may itself be a list with one value for each layer.
+int config_int_at_layer(config *c, const char *key, int level, int layer, int fallback, int low, int high);
 int config_length(config *c, const char *key, int fallback, int limit);
 
 // Refuses settings that gesso does not follow. `expected` is a JSON object with the only value that each may have.

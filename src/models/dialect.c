@@ -2,41 +2,63 @@
 
 #include "base/text.h"
 
-#include <stdio.h>
+#define ATTENTION ".attentions.0."
 
 static const struct {
     const char *old, *new;
 } VAE_ATTENTION[] = {
-    {".query.", ".to_q."},
-    {".key.", ".to_k."},
-    {".value.", ".to_v."},
-    {".proj_attn.", ".to_out.0."},
+    {"query.", "to_q."}, {"key.", "to_k."}, {"value.", "to_v."}, {"proj_attn.", "to_out.0."}, {"norm.", "group_norm."},
+    {"q.", "to_q."},     {"k.", "to_k."},   {"v.", "to_v."},     {"proj_out.", "to_out.0."},
 };
 
 weight_name canonical_name(part_id part, const char *name) {
-    weight_name out;
-    const bool bare_text_model = part == PART_TEXT_ENCODER && !starts_with(name, "text_");
-    snprintf(out.chars, sizeof out.chars, "%s%s", bare_text_model ? "text_model." : "", name);
-    for (size_t i = 0; is_vae(part) && i < COUNT_OF(VAE_ATTENTION); i++) {
-        const char *found = strstr(name, VAE_ATTENTION[i].old);
-        if (found)
-            snprintf(out.chars, sizeof out.chars, "%.*s%s%s", (int)(found - name), name, VAE_ATTENTION[i].new,
-                     found + strlen(VAE_ATTENTION[i].old));
+    if (is_text_encoder(part) && !starts_with(name, "text_")) return name_weight("text_model.%s", name);
+    const char *attention = is_vae(part) ? strstr(name, ATTENTION) : NULL;
+    for (size_t i = 0; attention && i < COUNT_OF(VAE_ATTENTION); i++) {
+        const char *leaf = attention + strlen(ATTENTION);
+        if (starts_with(leaf, VAE_ATTENTION[i].old))
+            return name_weight("%.*s%s%s", (int)(leaf - name), name, VAE_ATTENTION[i].new,
+                               leaf + strlen(VAE_ATTENTION[i].old));
     }
-    return out;
+    return name_weight("%s", name);
 }
 
-bool translate_names(part_id part, const checkpoint *from, checkpoint *to, gesso_error *err) {
-    for (const named_tensor *t = from->tensors; t < from->tensors + from->count; t++)
-        if (!checkpoint_add(to, canonical_name(part, t->name).chars, &t->view, err)) return false;
+static bool add_text_weight(checkpoint *to, const char *name, const tensor_view *view, gesso_error *err) {
+    // The matrix is square in the published models, so only its name tells which way round it is.
+    if (ends_with(name, "text_projection") && view->type.shape.rank == 2) {
+        tensor_view turned;
+        return tensor_transposed(&turned, view, &to->memory, err) &&
+               checkpoint_add(to, "text_projection.weight", &turned, err);
+    }
+    const char *fused = strstr(name, "self_attn.in_proj");
+    const int64_t rows = extent(view, 0) / 3;
+    if (!fused || !rows || extent(view, 0) % 3) return checkpoint_add(to, name, view, err);
+    for (int i = 0; i < 3; i++) {
+        const tensor_view third = tensor_rows(view, i * rows, rows);
+        const weight_name split = name_weight("%.*sself_attn.%c_proj.%s", (int)(fused - name), name, "qkv"[i],
+                                              ends_with(name, "bias") ? "bias" : "weight");
+        if (!checkpoint_add(to, split.chars, &third, err)) return false;
+    }
     return true;
 }
 
-bool is_spare_weight(part_id part, const char *name) {
-    switch (part) {
-    case PART_TEXT_ENCODER: return ends_with(name, ".position_ids");
-    case PART_VAE_ENCODER: return starts_with(name, "decoder.") || starts_with(name, "post_quant_conv.");
-    case PART_VAE_DECODER: return starts_with(name, "encoder.") || starts_with(name, "quant_conv.");
-    default: return false;
+bool translate_names(part_id part, const checkpoint *from, checkpoint *to, gesso_error *err) {
+    name_map names;
+    bool ok = name_map_build(&names, part, from, ORIGINAL, err);
+    for (int i = 0; ok && i < from->count; i++) {
+        const named_tensor *t = &from->tensors[i];
+        const weight_name name = canonical_name(part, name_map_apply(&names, t->name).chars);
+        ok = (is_text_encoder(part) ? add_text_weight : checkpoint_add)(to, name.chars, &t->view, err);
     }
+    name_map_free(&names);
+    return ok;
+}
+
+bool is_spare_weight(part_id part, const char *name) {
+    if (is_text_encoder(part))
+        return ends_with(name, ".position_ids") || ends_with(name, "logit_scale") || ends_with(name, "attn_mask") ||
+               ends_with(name, "text_projection.weight");
+    if (is_vae(part) && (starts_with(name, "loss.") || starts_with(name, "model_ema."))) return true;
+    if (part == PART_VAE_ENCODER) return starts_with(name, "decoder.") || starts_with(name, "post_quant_conv.");
+    return part == PART_VAE_DECODER && (starts_with(name, "encoder.") || starts_with(name, "quant_conv."));
 }

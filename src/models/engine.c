@@ -5,21 +5,18 @@
 
 #include <stdio.h>
 
-static const char *string_at(const json_t *object, const char *key) {
-    const char *value = json_string_value(json_object_get(object, key));
-    return value ? value : "";
-}
-
 bool engine_open(model_source *s, gesso_error *err) {
-    s->manifest = engine_read_manifest(s->engine, err);
+    s->manifest = engine_read_manifest(s->file, err);
     if (!s->manifest) return false;
     snprintf(s->name, sizeof s->name, "%s", string_at(s->manifest, "name"));
+    s->kind = "engine";
+    s->clues.family = family_named(string_at(s->manifest, "family"));
     s->files.built_in = true;
     const char *name;
     json_t *entry;
     json_object_foreach(json_object_get(s->manifest, "documents"), name, entry) {
         bytes content;
-        if (!engine_find_blob(s->engine, entry, &content, err)) return false;
+        if (!engine_find_blob(s->file, entry, &content, err)) return false;
         if (!engine_blob_is_intact(entry, content))
             return FAIL(err, GESSO_BAD_FILE, "the engine is damaged: its %s fails its checksum", name);
         if (!folder_add_built_in(&s->files, name, content, err)) return false;
@@ -48,7 +45,7 @@ static bool read_weight(const model_source *s, const char *name, const json_t *e
                         gesso_error *err) {
     tensor_type *type = &view->type;
     bytes blob;
-    if (!engine_find_blob(s->engine, entry, &blob, err)) return false;
+    if (!engine_find_blob(s->file, entry, &blob, err)) return false;
     type->dtype = dtype_named(string_at(entry, "type"));
     type->layout = same_string(string_at(entry, "layout"), "panels") ? LAYOUT_PANELS : LAYOUT_PLAIN;
     view->data = (void *)blob.data;
@@ -60,7 +57,7 @@ bool engine_read_tensors(const model_source *s, part_id part, checkpoint *tensor
     const char *name;
     json_t *entry;
     json_object_foreach(json_object_get(engine_part(s, part), "weights"), name, entry) {
-        tensor_view view;
+        tensor_view view = {0};
         if (!read_weight(s, name, entry, &view, err) || !checkpoint_add(tensors, name, &view, err)) return false;
     }
     return true;
@@ -71,7 +68,7 @@ bool engine_verify(const model_source *s, part_id part, gesso_error *err) {
     json_t *entry;
     json_object_foreach(json_object_get(engine_part(s, part), "weights"), name, entry) {
         bytes blob;
-        if (!may_continue(s->observer, err) || !engine_find_blob(s->engine, entry, &blob, err)) return false;
+        if (!may_continue(s->observer, err) || !engine_find_blob(s->file, entry, &blob, err)) return false;
         file_populate(blob.data, blob.size);
         const bool intact = engine_blob_is_intact(entry, blob);
         file_evict(blob.data, blob.size);

@@ -4,7 +4,7 @@
 #include "models/source.h"
 #include "runtime/network.h"
 
-// Takes a source whose `engine` is mapped, and checks its structure and its documents.
+// Takes a source whose `file` is mapped, and checks its structure and its documents.
 bool engine_open(model_source *s, gesso_error *err);
 bool engine_read_tensors(const model_source *s, part_id part, checkpoint *tensors, gesso_error *err);
 // Reads every weight of a part, and compares it with its checksum.

@@ -3,6 +3,8 @@
 #include "formats/engine_file.h"
 #include "models/engine.h"
 #include "models/engine_write.h"
+#include "models/probe.h"
+#include "models/summary.h"
 #include "runtime/profile.h"
 
 #include <inttypes.h>
@@ -21,9 +23,11 @@ static bool take_fingerprint(text *facts, fingerprint *f, gesso_error *err) {
 }
 
 // What was asked for. It names the engine's file, so a model that changes replaces its old engine.
-static bool fingerprint_request(const model *m, fingerprint *f, gesso_error *err) {
+static bool fingerprint_request(const model *m, const model_options *o, fingerprint *f, gesso_error *err) {
     text facts = {0};
-    text_printf(&facts, "%d %d", ENGINE_VERSION, m->clip.skip);
+    text_printf(&facts, "%d %d %d %d %d", ENGINE_VERSION, m->clip_skip, m->uses_ema, o->native_size, o->in_channels);
+    const char *const named[] = {o->config, o->family, o->prediction};
+    for (size_t i = 0; i < COUNT_OF(named); i++) text_printf(&facts, " %s", named[i] ? named[i] : "");
     for (const model_part *part = m->parts; part < m->parts + PART_COUNT; part++) {
         if (!part->present) continue;
         const network *n = &part->network;
@@ -41,7 +45,7 @@ static bool fingerprint_request(const model *m, fingerprint *f, gesso_error *err
 
 static void describe_files(const model_source *s, text *facts) {
     const path_facts whole = path_examine(s->files.root.chars);
-    if (s->engine.size) text_append(facts, whole.identity, sizeof whole.identity);
+    if (s->file.size) text_append(facts, whole.identity, sizeof whole.identity);
     for (const named_file *file = s->files.files; file < s->files.files + s->files.count; file++) {
         path_facts found = path_examine(folder_path(&s->files, file->name).chars);
         if (s->files.built_in) found.identity[0] = (int64_t)XXH3_64bits(file->content.data, file->content.size);
@@ -55,6 +59,10 @@ static bool fingerprint_origin(const model *m, fingerprint *f, gesso_error *err)
     text facts = {0};
     describe_files(&m->source, &facts);
     describe_files(&m->vae_source, &facts);
+    describe_files(&m->text_source, &facts);
+    for (int i = 0; i < m->documents.count; i++) // an original config shows only here
+        text_append(&facts, m->documents.items[i].content.data, m->documents.items[i].content.size);
+    text_printf(&facts, "%d", m->prediction_unknown);
     return take_fingerprint(&facts, f, err);
 }
 
@@ -66,19 +74,25 @@ static model *open_if_current(const char *path, const fingerprint *origin, const
     return NULL;
 }
 
-static bool compile(const model *m, const char *path, const fingerprint *origin, int threads, const observer *o,
+static bool compile(model *m, const char *path, const fingerprint *origin, const session_options *options,
                     gesso_error *err) {
+    const observer *o = &options->observer;
+    model_summary summary;
+    if (!probe_prediction(m, options, err) || !summarise_model(m, &summary, err)) return false;
+    announce_model(m, &summary, true, o);
     report(o, GESSO_LOG_NOTE, "compiling %s into %s", m->source.name, path);
-    pool *workers = pool_create(threads, err);
+    pool *workers = pool_create(options->target.threads, err);
     const bool ok = workers && engine_write(m, path, origin->chars, workers, o, err);
     pool_destroy(workers);
     return ok;
 }
 
-model *engine_cache_open(const model *m, const char *cache_folder, int threads, const observer *o, gesso_error *err) {
+model *engine_cache_open(model *m, const model_options *asked, const char *cache_folder, const session_options *options,
+                         gesso_error *err) {
+    const observer *o = &options->observer;
     fingerprint request, origin;
     file_path path, lock;
-    if (!fingerprint_request(m, &request, err) || !fingerprint_origin(m, &origin, err) ||
+    if (!fingerprint_request(m, asked, &request, err) || !fingerprint_origin(m, &origin, err) ||
         !path_format(&path, err, "%s/%s.gesso", cache_folder, request.chars) ||
         !path_format(&lock, err, "%s/.%s.lock", cache_folder, request.chars))
         return NULL;
@@ -86,8 +100,7 @@ model *engine_cache_open(const model *m, const char *cache_folder, int threads, 
     int held;
     if (cached || !wait_for_lock(o, lock.chars, &held, err)) return cached;
     cached = open_if_current(path.chars, &origin, o, err); // whoever held the lock may have compiled it
-    if (!cached && compile(m, path.chars, &origin, threads, o, err))
-        cached = open_if_current(path.chars, &origin, o, err);
+    if (!cached && compile(m, path.chars, &origin, options, err)) cached = open_if_current(path.chars, &origin, o, err);
     file_unlock(held);
     return cached;
 }

@@ -2,6 +2,8 @@
 #pragma once
 
 #include "models/model.h"
+#include "runtime/session.h"
 
 // Gives the engine for a model that has just been opened, compiling it if the folder has none that is up to date.
-model *engine_cache_open(const model *m, const char *cache_folder, int threads, const observer *o, gesso_error *err);
+model *engine_cache_open(model *m, const model_options *asked, const char *cache_folder, const session_options *options,
+                         gesso_error *err);

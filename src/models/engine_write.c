@@ -66,7 +66,7 @@ static bool write_contents(compilation *c, const model *m, const char *origin, j
     append_valid_utf8(&name, m->source.name);
     if (!put_text(manifest, "name", &name, c->err) || (origin && !put(manifest, "origin", json_string(origin), c->err)))
         return false;
-    for (const document *d = m->documents; d < m->documents + m->document_count; d++) {
+    for (const document *d = m->documents.items; d < m->documents.items + m->documents.count; d++) {
         json_t *entry = put(json_object_get(manifest, "documents"), d->name, json_object(), c->err);
         if (!entry || !engine_add_blob(&c->file, d->content, entry, c->err)) return false;
     }
@@ -87,7 +87,8 @@ bool engine_write(const model *m, const char *path, const char *origin, pool *th
         for (int i = 0; i < part->weights.count; i++)
             largest = max64(largest, (int64_t)type_bytes(&part->weights.items[i].type));
     }
-    json_t *manifest = json_pack("{s:i, s:{}, s:{}}", "clip_skip", m->clip.skip, "documents", "parts");
+    json_t *manifest =
+        json_pack("{s:s, s:i, s:{}, s:{}}", "family", m->family->name, "clip_skip", m->clip_skip, "documents", "parts");
     const bool ok = (manifest || FAIL_MEMORY(err)) && (c.buffer = pages_alloc(largest, err)) &&
                     engine_begin(&c.file, path, err) &&
                     engine_end(&c.file, write_contents(&c, m, origin, manifest) ? manifest : NULL, err);

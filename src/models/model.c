@@ -1,71 +1,100 @@
 #include "models/model.h"
 
 #include "base/text.h"
+#include "models/dialect.h"
 #include "models/engine.h"
+#include "models/overrides.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 
-// What a pipeline needs beside its networks.
-static const char *const PIPELINE_DOCUMENTS[] = {
-    "model_index.json",
-    "scheduler/scheduler_config.json",
-    "tokenizer/vocab.json",
-    "tokenizer/merges.txt",
-    "tokenizer/tokenizer.json",
-    "tokenizer/added_tokens.json",
-    "tokenizer/tokenizer_config.json",
-    "tokenizer/special_tokens_map.json",
-};
+static const char *const PIPELINE_DOCUMENTS[] = {INDEX_DOCUMENT, SCHEDULER_DOCUMENT, LOW_RES_DOCUMENT};
+static const char *const TOKENIZER_FILES[] = {"vocab.json",
+                                              "merges.txt",
+                                              "tokenizer.json",
+                                              "added_tokens.json",
+                                              "tokenizer_config.json",
+                                              "special_tokens_map.json"};
 
 const document *model_document(const model *m, const char *name) {
-    for (int i = 0; i < m->document_count; i++)
-        if (same_string(m->documents[i].name, name)) return &m->documents[i];
-    return NULL;
+    return documents_find(&m->documents, name);
 }
 
-static bool keep_document(model *m, model_source *s, const char *name, gesso_error *err) {
-    if (model_document(m, name) || !source_has_document(s, name)) return true;
-    document *d = &m->documents[m->document_count];
-    d->name = arena_format(&m->memory, err, "%s", name);
-    d->path = arena_format(&m->memory, err, "%s", source_document_path(s, name).chars);
-    if (!d->name || !d->path || !source_read_document(s, name, &d->content, err)) return false;
-    m->document_count++;
-    return true;
-}
-
-static bool keep_pipeline_documents(model *m, gesso_error *err) {
-    for (size_t i = 0; i < COUNT_OF(PIPELINE_DOCUMENTS); i++) {
-        const char *name = PIPELINE_DOCUMENTS[i];
-        if (ends_with(name, "/tokenizer.json") && model_document(m, "tokenizer/vocab.json")) continue; // says the same
-        if (!keep_document(m, &m->source, name, err)) return false;
+static bool keep_tokenizer(model *m, part_id id, gesso_error *err) {
+    const char *tokenizer = PARTS[id].tokenizer;
+    for (size_t i = 0; i < COUNT_OF(TOKENIZER_FILES); i++) {
+        const weight_name name = name_weight("%s/%s", tokenizer, TOKENIZER_FILES[i]);
+        if (ends_with(name.chars, "/tokenizer.json") &&
+            model_document(m, name_weight("%s/vocab.json", tokenizer).chars))
+            continue; // says the same
+        if (!source_copy_document(m->parts[id].source, name.chars, &m->documents, err)) return false;
     }
-    return true;
+    // OpenCLIP pads with token 0.
+    const weight_name special = name_weight("%s/special_tokens_map.json", tokenizer);
+    const bool stated =
+        model_document(m, special.chars) || model_document(m, name_weight("%s/tokenizer_config.json", tokenizer).chars);
+    return stated || !m->family->encoders[id].open_clip || !model_document(m, PARTS[id].config) ||
+           documents_update(&m->documents, special.chars, json_pack("{s:s}", "pad_token", "!"), err);
 }
 
-// A config is read even for a part that is left out, since the others' sizes depend on it.
+// What a pipeline needs beside its networks.
+static bool keep_pipeline_documents(model *m, gesso_error *err) {
+    for (size_t i = 0; i < COUNT_OF(PIPELINE_DOCUMENTS); i++)
+        if (!source_copy_document(&m->source, PIPELINE_DOCUMENTS[i], &m->documents, err)) return false;
+    for (part_id id = 0; is_text_encoder(id); id++)
+        if (!keep_tokenizer(m, id, err)) return false;
+    return model_document(m, SCHEDULER_DOCUMENT) || !model_document(m, PARTS[PART_UNET].config) ||
+           documents_replace(&m->documents, SCHEDULER_DOCUMENT, family_scheduler(m->family), err);
+}
+
 static bool read_config(model *m, part_id id, gesso_error *err) {
-    char name[64];
-    snprintf(name, sizeof name, "%s/config.json", PARTS[id].component);
-    if (!keep_document(m, m->parts[id].source, name, err)) return false;
-    const document *d = model_document(m, name);
+    const document *d = model_document(m, PARTS[id].config);
     if (!d) return true;
     config c = config_open(d->content, d->path, err);
-    if (id == PART_TEXT_ENCODER) clip_read_config(&c, &m->clip);
-    if (id == PART_UNET) unet_read_config(&c, &m->unet);
+    if (is_text_encoder(id)) {
+        m->clip[id].absent_layers = m->family->absent_layers;
+        m->clip[id].all_states = m->family->raw_states;
+        clip_read_config(&c, id == PART_TEXT_ENCODER_2, &m->clip[id]);
+    }
+    if (id == PART_UNET) unet_read_config(&c, m->family->time_id_count, &m->unet);
     if (is_vae(id)) vae_read_config(&c, &m->vae);
     return config_close(&c);
 }
 
+static int pixels_per_cell(const model *m) {
+    return m->vae.level_count ? vae_pixels_per_cell(&m->vae) : m->family->pixels_per_cell;
+}
+
+bool model_read_configs(model *m, gesso_error *err) {
+    for (part_id id = 0; id <= PART_VAE_ENCODER; id++)
+        if (!read_config(m, id, err)) return false;
+    m->width = m->unet.level_count ? m->unet.sample_width * pixels_per_cell(m) : m->vae.sample_size;
+    m->height = m->unet.level_count ? m->unet.sample_height * pixels_per_cell(m) : m->vae.sample_size;
+    return true;
+}
+
+// A skip counts back from the end of the full encoder, whatever its files leave out.
 static bool set_clip_skip(model *m, int asked, gesso_error *err) {
-    const int baked = engine_clip_skip(&m->source);
+    const int baked = engine_clip_skip(m->parts[PART_TEXT_ENCODER].source);
     if (baked && asked && asked != baked)
         return FAIL(err, GESSO_INVALID_ARGUMENT,
                     "the engine was compiled with a clip skip of %d; compile another for %d", baked, asked);
-    if (baked || asked) m->clip.skip = baked ? baked : asked;
-    return !m->clip.layers || (m->clip.skip >= 1 && m->clip.skip <= m->clip.layers) ||
-           FAIL(err, GESSO_INVALID_ARGUMENT, "a clip skip of %d is outside this text encoder's 1 to %d", m->clip.skip,
-                m->clip.layers);
+    const int usual = (int)max64(m->family->clip_skip, m->clip[PART_TEXT_ENCODER].absent_layers + 1);
+    m->clip_skip = baked ? baked : asked ? asked : usual;
+    for (clip_config *c = m->clip; c < m->clip + TEXT_ENCODERS; c++) {
+        const int least = c->absent_layers + 1, most = c->absent_layers + c->layers + c->all_states;
+        if (c->layers && (m->clip_skip < least || m->clip_skip > most))
+            return FAIL(err, GESSO_INVALID_ARGUMENT, "a clip skip of %d is outside this text encoder's %d to %d%s",
+                        m->clip_skip, least, most, least > 1 ? "; its files lack what comes later" : "");
+        c->used_layers = c->layers + least - m->clip_skip;
+    }
+    return true;
+}
+
+bool model_can_spare(const model *m, part_id part, const char *name) {
+    if (!is_text_encoder(part) || !starts_with(name, CLIP_LAYER_PREFIX)) return is_spare_weight(part, name);
+    const clip_config *c = &m->clip[part];
+    const long layer = strtol(name + strlen(CLIP_LAYER_PREFIX), NULL, 10);
+    return !c->all_states && layer >= c->used_layers && layer < c->layers + c->absent_layers;
 }
 
 static bool find_tensor(const void *tensors, const char *name, tensor_view *source, gesso_error *err) {
@@ -74,15 +103,13 @@ static bool find_tensor(const void *tensors, const char *name, tensor_view *sour
     return t || FAIL(err, GESSO_BAD_FILE, "the weight %s is missing", name);
 }
 
-static int pixels_per_cell(const model *m) {
-    return m->vae.level_count ? vae_pixels_per_cell(&m->vae) : 8;
-}
-
 static void describe_network(model *m, part_id id) {
     network *n = &m->parts[id].network;
+    const int positions = (int)max64(m->clip[PART_TEXT_ENCODER].positions, m->clip[PART_TEXT_ENCODER_2].positions);
     switch (id) {
-    case PART_TEXT_ENCODER: clip_describe(&m->clip, n); break;
-    case PART_UNET: unet_describe(&m->unet, pixels_per_cell(m), m->clip.positions ? m->clip.positions : 77, n); break;
+    case PART_TEXT_ENCODER:
+    case PART_TEXT_ENCODER_2: clip_describe(&m->clip[id], n); break;
+    case PART_UNET: unet_describe(&m->unet, pixels_per_cell(m), positions ? positions : 77, n); break;
     case PART_VAE_ENCODER: vae_describe_encoder(&m->vae, n); break;
     default: vae_describe_decoder(&m->vae, n); break;
     }
@@ -96,10 +123,10 @@ static bool open_part(model *m, part_id id, dtype asked, gesso_error *err) {
     if (asked && asked != precision)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "the engine was compiled in %s; compile another for %s",
                     dtype_name(baked), dtype_name(asked));
-    weights_init(&part->weights, PARTS[id].name, precision, find_tensor, &part->tensors);
+    if (!(part->tensors = source_tensors(part->source, id, precision, err))) return false;
+    weights_init(&part->weights, PARTS[id].name, precision, find_tensor, part->tensors);
     part->present = true;
     describe_network(m, id);
-    if (!source_read_tensors(part->source, id, precision, &part->tensors, err)) return false;
 
     // Building the graph once, at any size, declares and checks the weights.
     const input_shapes shapes = network_shapes(&part->network, 1, 256, 256);
@@ -116,27 +143,47 @@ static bool refuse_absent(const model *m, const char *name, gesso_error *err) {
     return FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no %s", m->source.name, name);
 }
 
-static bool open_sources(model *m, const char *what, const model_options *o, gesso_error *err) {
-    if (!source_open(&m->source, what, o->allow_network, o->observer, err)) return false;
-    if (o->vae && !source_open(&m->vae_source, o->vae, o->allow_network, o->observer, err)) return false;
-    if (o->vae && !source_has_part(&m->vae_source, PART_VAE_DECODER) &&
-        !source_has_part(&m->vae_source, PART_VAE_ENCODER))
-        return FAIL(err, GESSO_INVALID_ARGUMENT, "%s holds no VAE", o->vae);
-    for (part_id id = 0; id < PART_COUNT; id++)
-        m->parts[id].source = o->vae && is_vae(id) ? &m->vae_source : &m->source;
-    return true;
+// Takes the parts from `first` to `last` from another model.
+static bool open_other(model *m, model_source *s, const char *what, part_id first, part_id last,
+                       const source_options *o, gesso_error *err) {
+    if (!what) return true;
+    if (!source_open(s, what, o, err)) return false;
+    for (part_id id = first; id <= last; id++) m->parts[id].source = s;
+    return source_has_part(s, first) || source_has_part(s, last) ||
+           FAIL(err, GESSO_INVALID_ARGUMENT, "%s holds no %s", what, is_vae(first) ? "VAE" : "text encoder");
+}
+
+static bool open_sources(model *m, const char *what, const model_options *o, const family *asked, gesso_error *err) {
+    const source_options own = {o->allow_network, o->ema, asked, o->observer};
+    const source_options other = {o->allow_network, .observer = o->observer};
+    for (part_id id = 0; id < PART_COUNT; id++) m->parts[id].source = &m->source;
+    return source_open(&m->source, what, &own, err) &&
+           open_other(m, &m->vae_source, o->vae, PART_VAE_ENCODER, PART_VAE_DECODER, &other, err) &&
+           open_other(m, &m->text_source, o->text_encoder, PART_TEXT_ENCODER, PART_TEXT_ENCODER_2, &other, err);
+}
+
+// A config is read even for a part that is left out, since the others' sizes depend on it.
+static bool read_documents(model *m, const model_options *o, const family *f, const preset *p, gesso_error *err) {
+    for (part_id id = 0; id <= PART_VAE_ENCODER; id++)
+        if (!source_copy_document(m->parts[id].source, PARTS[id].config, &m->documents, err)) return false;
+    m->family = family_detect(&m->documents, f ? f : m->source.clues.family, err);
+    if (!m->family) return err->status == GESSO_INVALID_ARGUMENT && FAIL_WITHIN(err, "%s", m->source.name);
+    m->uses_ema = o->ema && m->source.clues.has_ema;
+    int clip_skip = o->clip_skip;
+    return (o->part || keep_pipeline_documents(m, err)) && apply_overrides(m, o, p, &clip_skip, err) &&
+           model_read_configs(m, err) && set_clip_skip(m, clip_skip, err);
 }
 
 static bool assemble(model *m, const char *what, const model_options *o, gesso_error *err) {
     part_id only = PART_COUNT;
-    if ((o->part && !part_named(o->part, &only, err)) || !open_sources(m, what, o, err)) return false;
+    const family *f;
+    const preset *p;
+    if ((o->part && !part_named(o->part, &only, err)) || !find_family_or_preset(o->family, &f, &p, err) ||
+        !open_sources(m, what, o, f, err))
+        return false;
     if (o->part && !source_has_part(m->parts[only].source, only)) return refuse_absent(m, o->part, err);
     // The small files come first, so that a model which cannot run is refused before a long download.
-    for (part_id id = 0; id < PART_COUNT; id++)
-        if (!read_config(m, id, err)) return false;
-    if (!set_clip_skip(m, o->clip_skip, err) || (!o->part && !keep_pipeline_documents(m, err))) return false;
-    m->width = m->unet.level_count ? m->unet.sample_width * pixels_per_cell(m) : m->vae.sample_size;
-    m->height = m->unet.level_count ? m->unet.sample_height * pixels_per_cell(m) : m->vae.sample_size;
+    if (!read_documents(m, o, f, p, err)) return false;
 
     int opened = 0;
     for (part_id id = 0; id < PART_COUNT; id++) {
@@ -156,12 +203,12 @@ model *model_open(const char *what, const model_options *options, gesso_error *e
 
 void model_close(model *m) {
     if (!m) return;
-    for (model_part *part = m->parts; part < m->parts + PART_COUNT; part++) {
+    for (model_part *part = m->parts; part < m->parts + PART_COUNT; part++)
         if (part->present) weights_free(&part->weights);
-        checkpoint_free(&part->tensors);
-    }
+    documents_free(&m->documents);
     source_close(&m->source);
     source_close(&m->vae_source);
+    source_close(&m->text_source);
     arena_free(&m->memory);
     free(m);
 }

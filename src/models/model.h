@@ -2,51 +2,55 @@
 #pragma once
 
 #include "models/clip.h"
+#include "models/names.h"
 #include "models/source.h"
 #include "models/unet.h"
 #include "models/vae.h"
 
+// Zero or NULL leaves each to the model.
 typedef struct {
-    const char *part, *vae; // each may be NULL
-    dtype precision;        // DTYPE_NONE: an engine's own, or fp16
-    int clip_skip;          // 0: the model's own
-    bool allow_network;
+    const char *part, *vae, *text_encoder;
+    dtype precision; // DTYPE_NONE: an engine's own, or fp16
+    int clip_skip;
+    const char *config, *family, *prediction; // the last is a prediction_type
+    int native_size, in_channels;
+    bool ema, allow_network;
     const observer *observer;
 } model_options;
 
 typedef struct {
     bool present;
     model_source *source;
-    checkpoint tensors;
+    const checkpoint *tensors;
     weight_set weights;
     network network;
 } model_part;
 
 typedef struct {
-    const char *name; // as in a diffusers pipeline
-    const char *path; // for messages
-    bytes content;
-} document;
-
-enum { MAX_DOCUMENTS = 32 };
-
-typedef struct {
-    model_source source, vae_source;
-    document documents[MAX_DOCUMENTS];
-    int document_count;
-    clip_config clip;
+    model_source source, vae_source, text_source;
+    document_set documents;
+    const family *family;
+    clip_config clip[TEXT_ENCODERS];
     unet_config unet;
     vae_config vae;
     model_part parts[PART_COUNT];
-    int width, height; // of its pictures by default
+    int clip_skip;
+    int width, height;                     // of its pictures by default
+    bool prediction_unknown, size_unknown; // the documents hold a guess
+    const char *prediction_evidence;       // such as "from model.yaml"; NULL if the documents needed no edit
+    bool uses_ema;
     arena memory;
 } model;
 
 // Reads the configs, and checks that every weight is there with the right shape. Reads none of them.
 model *model_open(const char *what, const model_options *options, gesso_error *err);
 void model_close(model *m);
+// Brings the configs and the size up to date with the documents. The networks' structure must not have changed.
+bool model_read_configs(model *m, gesso_error *err);
 
 // NULL if the model has none of that name.
 const document *model_document(const model *m, const char *name);
 // With no name, the model's only part.
 model_part *model_find_part(model *m, const char *name, gesso_error *err);
+// Whether a part may rightly have no use for a tensor of this canonical name.
+bool model_can_spare(const model *m, part_id part, const char *name);

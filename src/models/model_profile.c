@@ -9,7 +9,7 @@ static shape_profile for_pictures(const model *m, part_id id, const profile_requ
     const int64_t most = r->max_batch ? r->max_batch : 1;
     const int width = r->width ? r->width : m->width, height = r->height ? r->height : m->height;
     // A long prompt is more rows for the text encoder, and a longer context for the UNet.
-    const int64_t chunks = id == PART_TEXT_ENCODER ? PROMPT_CHUNKS : 1;
+    const int64_t chunks = is_text_encoder(id) ? PROMPT_CHUNKS : 1;
     shape_profile p = {.min = network_shapes(n, 1, width, height),
                        .opt = network_shapes(n, (1 + most) / 2 * n->rows_per_picture, width, height),
                        .max = network_shapes(n, most * n->rows_per_picture * chunks, width, height)};

@@ -3,10 +3,13 @@
 #include "base/text.h"
 
 const part_kind PARTS[PART_COUNT] = {
-    [PART_TEXT_ENCODER] = {"text_encoder", "text_encoder", "CLIPTextModel", "model"},
-    [PART_UNET] = {"unet", "unet", "UNet2DConditionModel", "diffusion_pytorch_model"},
-    [PART_VAE_ENCODER] = {"vae_encoder", "vae", "AutoencoderKL", "diffusion_pytorch_model"},
-    [PART_VAE_DECODER] = {"vae_decoder", "vae", "AutoencoderKL", "diffusion_pytorch_model"},
+    [PART_TEXT_ENCODER] = {"text_encoder", "text_encoder", "text_encoder/config.json", "CLIPTextModel", "model",
+                           "tokenizer"},
+    [PART_TEXT_ENCODER_2] = {"text_encoder_2", "text_encoder_2", "text_encoder_2/config.json",
+                             "CLIPTextModelWithProjection", "model", "tokenizer_2"},
+    [PART_UNET] = {"unet", "unet", "unet/config.json", "UNet2DConditionModel", "diffusion_pytorch_model"},
+    [PART_VAE_ENCODER] = {"vae_encoder", "vae", "vae/config.json", "AutoencoderKL", "diffusion_pytorch_model"},
+    [PART_VAE_DECODER] = {"vae_decoder", "vae", "vae/config.json", "AutoencoderKL", "diffusion_pytorch_model"},
 };
 
 bool part_named(const char *name, part_id *id, gesso_error *err) {

@@ -3,19 +3,39 @@
 
 #include "base/error.h"
 
-typedef enum { PART_TEXT_ENCODER, PART_UNET, PART_VAE_ENCODER, PART_VAE_DECODER, PART_COUNT } part_id;
+typedef enum {
+    PART_TEXT_ENCODER,
+    PART_TEXT_ENCODER_2,
+    PART_UNET,
+    PART_VAE_ENCODER,
+    PART_VAE_DECODER,
+    PART_COUNT
+} part_id;
+
+enum { TEXT_ENCODERS = PART_UNET };
 
 typedef struct {
     const char *name;
     const char *component;   // its folder in a diffusers pipeline
-    const char *class_name;  // what that folder's config calls it
+    const char *config;      // that folder's config
+    const char *class_name;  // what the config calls it
     const char *weight_stem; // its weight file's name, up to the first dot
+    const char *tokenizer;   // a text encoder's tokenizer's folder
 } part_kind;
 
 extern const part_kind PARTS[PART_COUNT];
 
 bool part_named(const char *name, part_id *id, gesso_error *err);
 
+static inline bool is_text_encoder(part_id id) {
+    return id < PART_UNET;
+}
+
 static inline bool is_vae(part_id id) {
     return id == PART_VAE_ENCODER || id == PART_VAE_DECODER;
+}
+
+// The VAE's halves share a component, which goes by the first.
+static inline part_id component_of(part_id id) {
+    return is_vae(id) ? PART_VAE_ENCODER : id;
 }

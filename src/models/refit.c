@@ -5,12 +5,6 @@
 
 #include <stdlib.h>
 
-static bool is_skipped_layer(const model *m, const char *name) {
-    const char *prefix = "text_model.encoder.layers.";
-    const long layer = starts_with(name, prefix) ? strtol(name + strlen(prefix), NULL, 10) : -1;
-    return layer > m->clip.layers - m->clip.skip && layer < m->clip.layers;
-}
-
 // Leaves the update's set NULL for a tensor that rightly has no place in the model.
 static bool find_owner(model *m, const model_part *only, const char *name, weight_update *update, gesso_error *err) {
     bool spare = false;
@@ -19,15 +13,18 @@ static bool find_owner(model *m, const model_part *only, const char *name, weigh
         if (!part->present || (only && part != only)) continue;
         const weight_name canonical = canonical_name(id, name);
         const stored_weight *w = weights_find(&part->weights, canonical.chars);
+        if (w && update->set)
+            return FAIL(err, GESSO_INVALID_ARGUMENT, "both %s and %s have a weight called %s; choose with --part",
+                        update->set->name, part->weights.name, name);
         if (w) {
             update->set = &part->weights;
             update->name = w->name;
-            return true;
         }
-        spare |= is_spare_weight(id, canonical.chars) || is_skipped_layer(m, canonical.chars);
+        spare |= model_can_spare(m, id, canonical.chars);
     }
-    return spare || FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no weight called %s",
-                         only ? only->network.name : m->source.name, name);
+    return update->set || spare ||
+           FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no weight called %s", only ? only->network.name : m->source.name,
+                name);
 }
 
 bool model_refit(model *m, const char *part, const checkpoint *tensors, bool mapped, pool *threads, gesso_error *err) {

@@ -5,8 +5,13 @@
 #include "models/built_in.h"
 #include "models/dialect.h"
 #include "models/engine.h"
+#include "models/original_config.h"
+#include "models/single_file.h"
+#include "models/weight_files.h"
 
 #include <stdio.h>
+
+enum { NAMES_BYTES = 400 };
 
 static bool open_demo(model_source *s, gesso_error *err) {
     for (const built_in_file *file = demo_model_files; file->name; file++)
@@ -14,24 +19,73 @@ static bool open_demo(model_source *s, gesso_error *err) {
     return s->files.count || FAIL(err, GESSO_NOT_FOUND, "this build of gesso leaves out the demo model");
 }
 
-static bool open_file(model_source *s, const char *path, gesso_error *err) {
-    if (!file_map(path, &s->engine, err)) return false;
-    const file_kind kind = file_kind_of(s->engine);
-    if (kind == FILE_ENGINE) return engine_open(s, err) || FAIL_WITHIN(err, "%s", path);
-    if (kind == FILE_SAFETENSORS) { // if it is cut off, that is the first thing to say
-        checkpoint tensors = {0};
-        const bool whole = checkpoint_read(&tensors, s->engine, path, err);
-        checkpoint_free(&tensors);
-        if (!whole) return false;
-    }
-    return refuse_file(s->engine, path, "an engine or a diffusers folder", err);
+static bool open_file(model_source *s, const source_options *o, gesso_error *err) {
+    const char *path = s->files.root.chars;
+    if (!file_map(path, &s->file, err)) return false;
+    if (file_kind_of(s->file) == FILE_ENGINE) return engine_open(s, err) || FAIL_WITHIN(err, "%s", path);
+    return single_file_open(s, o, err);
+}
+
+static bool names_a_file(const char *name) {
+    for (const char *const *ending = CHOICES(".gesso", ".safetensors", ".ckpt", ".pt", ".pth", ".bin", ".gguf");
+         *ending; ending++)
+        if (ends_with(name, *ending)) return true;
+    return false;
+}
+
+// Brings owner/name/FILE into the hub's cache, with the config that stands beside it, and makes it the source's path.
+static bool fetch_file(model_source *s, const char *what, const source_options *o, gesso_error *err) {
+    const char *name = path_basename(what);
+    folder repository = {0};
+    file_path parent, beside;
+    bytes content;
+    bool ok = path_format(&parent, err, "%.*s", (int)(name - what) - 1, what) &&
+              folder_open_hub(&repository, parent.chars, o->allow_network, o->observer, err) &&
+              (folder_has(&repository, name) || FAIL(err, GESSO_NOT_FOUND, "%s has no file %s", parent.chars, name)) &&
+              folder_read(&repository, name, &content, err);
+    for (int attempt = 0; ok && attempt < CONFIG_ATTEMPTS; attempt++)
+        ok = config_beside(name, attempt, &beside, err) &&
+             (!folder_has(&repository, beside.chars) || folder_read(&repository, beside.chars, &content, err));
+    s->files.root = folder_path(&repository, name);
+    folder_close(&repository);
+    return ok;
+}
+
+static void note_checkpoint(void *names, const char *name) {
+    if (names_a_file(name) && !strstr(names, name)) list_word(names, NAMES_BYTES, name);
+}
+
+static bool refuse_folder(const model_source *s, const char *what, gesso_error *err) {
+    char names[NAMES_BYTES] = "";
+    folder_list(&s->files, "", note_checkpoint, names);
+    return FAIL(err, GESSO_BAD_FILE, "%s is not a diffusers model: it has neither model_index.json nor config.json%s%s",
+                what, *names ? ". Add the name of one of its files: " : "", names);
+}
+
+static json_t *parse_if_present(model_source *s, const char *name, gesso_error *err) {
+    document_set one = {0};
+    json_t *root = source_copy_document(s, name, &one, err) ? documents_parse(&one, name, err) : NULL;
+    documents_free(&one);
+    return root;
+}
+
+// Some copies of the refiner keep its only encoder, which diffusers calls the second, as text_encoder.
+static bool check_numbering(model_source *s, gesso_error *err) {
+    if (source_has_document(s, PARTS[PART_TEXT_ENCODER_2].config)) return true;
+    json_t *encoder = parse_if_present(s, PARTS[PART_TEXT_ENCODER].config, err);
+    json_t *unet = encoder ? parse_if_present(s, PARTS[PART_UNET].config, err) : NULL;
+    const char *class_name = json_string_value(json_array_get(json_object_get(encoder, "architectures"), 0));
+    s->renumbered = class_name && same_string(class_name, PARTS[PART_TEXT_ENCODER_2].class_name) &&
+                    *string_at(unet, "addition_embed_type");
+    const bool ok = unet;
+    json_decref(encoder);
+    json_decref(unet);
+    return ok;
 }
 
 static bool identify_component(model_source *s, const char *what, gesso_error *err) {
     bytes file;
-    if (!folder_has(&s->files, "config.json"))
-        return FAIL(err, GESSO_BAD_FILE, "%s is not a diffusers model: it has neither model_index.json nor config.json",
-                    what);
+    if (!folder_has(&s->files, "config.json")) return refuse_folder(s, what, err);
     if (!folder_read(&s->files, "config.json", &file, err)) return false;
     json_t *root = json_read_object(file, folder_path(&s->files, "config.json").chars, err);
     if (!root) return false;
@@ -46,85 +100,90 @@ static bool identify_component(model_source *s, const char *what, gesso_error *e
     return s->lone_component;
 }
 
-bool source_open(model_source *s, const char *what, bool allow_network, const observer *o, gesso_error *err) {
-    s->observer = o;
+bool source_open(model_source *s, const char *what, const source_options *o, gesso_error *err) {
+    s->observer = o->observer;
+    s->kind = "diffusers folder";
     const path_kind kind = path_examine(what).kind;
     file_path absolute;
     if (!folder_open_path(&s->files, what, err)) return false;
     const bool dotted = *path_basename(s->files.root.chars) == '.' && path_resolve(what, &absolute, err);
     snprintf(s->name, sizeof s->name, "%.255s", path_basename(dotted ? absolute.chars : s->files.root.chars));
-    if (kind == PATH_FILE) return open_file(s, what, err);
+    if (kind == PATH_FILE) return open_file(s, o, err);
     if (kind == PATH_MISSING && same_string(what, "demo")) return open_demo(s, err);
     if (kind == PATH_MISSING) {
         // A missing file in a folder that exists is a slip, and no business of the hub's.
         file_path owner;
         const bool local = path_format(&owner, err, "%.*s", (int)strcspn(what, "/"), what) &&
-                           path_examine(owner.chars).kind == PATH_FOLDER &&
-                           (ends_with(what, ".gesso") || ends_with(what, ".safetensors") || ends_with(what, ".ckpt"));
+                           path_examine(owner.chars).kind == PATH_FOLDER && names_a_file(what);
         if (local || !is_hub_name(what))
             return FAIL(err, GESSO_NOT_FOUND,
                         "%s: there is no such file or folder, and it is not a hub name (owner/name)", what);
-        if (!folder_open_hub(&s->files, what, allow_network, o, err)) return false;
+        if (names_a_file(what) && strchr(what, '/') != strrchr(what, '/'))
+            return fetch_file(s, what, o, err) && open_file(s, o, err);
+        if (!folder_open_hub(&s->files, what, o->allow_network, o->observer, err)) return false;
     }
-    return folder_has(&s->files, "model_index.json") || identify_component(s, what, err);
+    return folder_has(&s->files, INDEX_DOCUMENT) ? check_numbering(s, err) : identify_component(s, what, err);
 }
 
 void source_close(model_source *s) {
+    for (int i = 0; i < PART_COUNT; i++) {
+        checkpoint_free(&s->tensors[i]);
+        checkpoint_free(&s->stored[i]);
+    }
+    documents_free(&s->made);
     folder_close(&s->files);
     json_decref(s->manifest);
-    file_unmap(s->engine);
+    file_unmap(s->file);
 }
 
-// A lone component's folder stands for its subfolder of a pipeline, and has nothing else.
-static const char *name_in_folder(const model_source *s, const char *name) {
-    if (!s->lone_component) return name;
-    const size_t length = strlen(s->lone_component);
-    return starts_with(name, s->lone_component) && name[length] == '/' ? name + length + 1 : NULL;
+// Where a file of the pipeline is in the folder, if it can be there at all. A lone component's folder stands for its
+// subfolder of a pipeline, and has nothing else.
+static bool locate(const model_source *s, const char *name, weight_name *place) {
+    const int head = (int)strcspn(name, "/");
+    *place = name_weight("%s", name);
+    if (s->lone_component) {
+        *place = name_weight("%s", path_basename(name));
+        return starts_with(name, name_weight("%s/", s->lone_component).chars);
+    }
+    if (!s->renumbered || !(starts_with(name, "text_encoder") || starts_with(name, "tokenizer"))) return true;
+    *place = name_weight("%.*s%s", head - (int)strlen("_2"), name, name + head);
+    return name[head - 1] == '2';
 }
 
 bool source_has_document(const model_source *s, const char *name) {
-    return name_in_folder(s, name) && folder_has(&s->files, name_in_folder(s, name));
+    weight_name place;
+    if (is_single_file(s)) return documents_find(&s->made, name);
+    return locate(s, name, &place) && folder_has(&s->files, place.chars);
 }
 
-bool source_read_document(model_source *s, const char *name, bytes *content, gesso_error *err) {
-    return folder_read(&s->files, name_in_folder(s, name), content, err);
-}
-
-file_path source_document_path(const model_source *s, const char *name) {
-    return folder_path(&s->files, name_in_folder(s, name) ? name_in_folder(s, name) : name);
+bool source_copy_document(model_source *s, const char *name, document_set *to, gesso_error *err) {
+    if (!source_has_document(s, name)) return true;
+    const document *made = documents_find(&s->made, name);
+    if (made) return documents_put(to, name, made->path, made->content, err);
+    weight_name place;
+    bytes content;
+    return locate(s, name, &place) && folder_read(&s->files, place.chars, &content, err) &&
+           documents_put(to, name, folder_path(&s->files, place.chars).chars, content, err);
 }
 
 bool source_has_part(const model_source *s, part_id part) {
-    char name[64];
-    snprintf(name, sizeof name, "%s/config.json", PARTS[part].component);
-    return source_has_document(s, name) && (!s->manifest || engine_part(s, part));
+    if (is_single_file(s) && is_vae(part))
+        return find_weight(&s->tensors[component_of(part)], "%scoder.conv_in.weight",
+                           part == PART_VAE_ENCODER ? "en" : "de");
+    return source_has_document(s, PARTS[part].config) && (!s->manifest || engine_part(s, part));
 }
 
-// A variant that is already here beats one that would have to be downloaded.
-static bool choose_weight_file(const model_source *s, part_id part, dtype precision, file_path *name,
-                               gesso_error *err) {
-    const char *const variants[] = {precision == DTYPE_F16 ? ".fp16" : "", precision == DTYPE_F16 ? "" : ".fp16"};
-    for (int attempt = 0; attempt < 4; attempt++) {
-        if (!path_format(name, err, "%s/%s%s.safetensors", PARTS[part].component, PARTS[part].weight_stem,
-                         variants[attempt % 2]))
-            return false;
-        if ((attempt < 2 ? folder_has_at_hand : folder_has)(&s->files, name_in_folder(s, name->chars))) return true;
-    }
-    path_format(name, err, "%s/%s.safetensors", PARTS[part].component, PARTS[part].weight_stem);
-    return FAIL(err, GESSO_NOT_FOUND, "%s is missing, and so is its fp16 variant",
-                source_document_path(s, name->chars).chars);
-}
-
-bool source_read_tensors(model_source *s, part_id part, dtype precision, checkpoint *tensors, gesso_error *err) {
-    if (s->manifest) return engine_read_tensors(s, part, tensors, err) || FAIL_WITHIN(err, "%s", s->files.root.chars);
-    file_path name;
-    bytes file;
-    if (!choose_weight_file(s, part, precision, &name, err) || !source_read_document(s, name.chars, &file, err))
-        return false;
-    const file_path path = source_document_path(s, name.chars);
-    report(s->observer, GESSO_LOG_DEBUG, "%s: weights from %s", PARTS[part].name, path.chars);
-    checkpoint raw = {0};
-    const bool ok = checkpoint_read(&raw, file, path.chars, err) && translate_names(part, &raw, tensors, err);
-    checkpoint_free(&raw);
-    return ok;
+const checkpoint *source_tensors(model_source *s, part_id part, dtype precision, gesso_error *err) {
+    const part_id place = s->manifest ? part : component_of(part);
+    checkpoint *tensors = &s->tensors[place];
+    if (tensors->count || is_single_file(s)) return tensors;
+    if (s->manifest)
+        return engine_read_tensors(s, part, tensors, err) || FAIL_WITHIN(err, "%s", s->files.root.chars) ? tensors
+                                                                                                         : NULL;
+    weight_name subfolder;
+    locate(s, name_weight("%s/", PARTS[part].component).chars, &subfolder);
+    const weights_wanted wanted = {subfolder.chars, PARTS[part].weight_stem, precision};
+    const bool ok = read_weight_files(&s->files, &wanted, s->observer, &s->stored[place], err) &&
+                    translate_names(part, &s->stored[place], tensors, err);
+    return ok ? tensors : NULL;
 }

@@ -3,26 +3,52 @@
 
 #include "formats/checkpoint.h"
 #include "formats/folder.h"
-#include "formats/json.h"
-#include "models/parts.h"
+#include "models/preset.h"
+
+typedef struct {
+    bool allow_network, ema;
+    const family *family; // NULL: detect it
+    const observer *observer;
+} source_options;
+
+// What a file says beside its documents, and which of their settings are only guesses.
+typedef struct {
+    const family *family;
+    const preset *preset;
+    const char *prediction, *evidence; // a prediction_type, and where it was found
+    bool prediction_unknown, size_unknown, has_ema;
+} source_clues;
 
 typedef struct {
     char name[256];
+    const char *kind; // "engine", "diffusers folder", or what classify calls a single file
     folder files;
     const char *lone_component; // set if the folder is one component's, not a pipeline's
-    bytes engine;
-    json_t *manifest; // set for an engine
+    bool renumbered;            // the folder has text_encoder_2 and its tokenizer in the first ones' places
+    bytes file;                 // an engine or a single file
+    json_t *manifest;           // set for an engine
+    document_set made;          // for a single file
+    source_clues clues;
+
+    checkpoint stored[PART_COUNT];  // as in the files; a single file's are all in the first
+    checkpoint tensors[PART_COUNT]; // views of those, under their canonical names
+    int stray_count;                // a single file's tensors that belong to no component
+    const char *first_stray;
     const observer *observer;
 } model_source;
 
 // Fills in a zeroed source, which is safe to close whatever happens.
-bool source_open(model_source *s, const char *what, bool allow_network, const observer *o, gesso_error *err);
+bool source_open(model_source *s, const char *what, const source_options *o, gesso_error *err);
 void source_close(model_source *s);
 
+static inline bool is_single_file(const model_source *s) {
+    return s->file.size && !s->manifest;
+}
+
 bool source_has_document(const model_source *s, const char *name);
-bool source_read_document(model_source *s, const char *name, bytes *content, gesso_error *err);
-file_path source_document_path(const model_source *s, const char *name);
+// Adds the document to `to`, if the source has it.
+bool source_copy_document(model_source *s, const char *name, document_set *to, gesso_error *err);
 
 bool source_has_part(const model_source *s, part_id part);
-// Under their canonical names. `precision` picks among a folder's variants.
-bool source_read_tensors(model_source *s, part_id part, dtype precision, checkpoint *tensors, gesso_error *err);
+// Under their canonical names. `precision` picks among a folder's variants. They last as long as the source.
+const checkpoint *source_tensors(model_source *s, part_id part, dtype precision, gesso_error *err);

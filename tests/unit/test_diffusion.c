@@ -7,7 +7,7 @@ static int load_clip_vocabulary(void **state) {
     static const model without_tokenizer;
     static vocabulary v;
     *state = &v;
-    return !vocabulary_load(&v, &without_tokenizer, &err);
+    return !vocabulary_load(&v, &without_tokenizer, PART_TEXT_ENCODER, &err);
 }
 
 static int free_vocabulary(void **state) {

@@ -1,0 +1,30 @@
+#include "api/api.h"
+
+#include "models/convert.h"
+#include "models/engine.h"
+
+static const gesso_convert_options DEFAULTS = {.size = sizeof DEFAULTS};
+
+void gesso_convert_options_defaults(gesso_convert_options *options, size_t size) {
+    write_options(options, size, &DEFAULTS);
+}
+
+static bool convert(const gesso_model *m, const gesso_convert_options *o, const char *path, gesso_error *err) {
+    if ((unsigned)o->format > GESSO_FORMAT_SAFETENSORS) return FAIL(err, GESSO_INVALID_ARGUMENT, "no such format");
+    if ((unsigned)o->precision > GESSO_PRECISION_FP16) return FAIL(err, GESSO_INVALID_ARGUMENT, "no such precision");
+    if (!check_convertible(m->model, err)) return false;
+    // What is written has no checksums, so damage must not pass into it.
+    for (part_id id = 0; id < PART_COUNT; id++)
+        if (m->model->parts[id].present && !engine_verify(m->model->parts[id].source, id, err)) return false;
+    const dtype floats_as = o->precision == GESSO_PRECISION_FP16 ? DTYPE_F16 : DTYPE_F32;
+    return (o->format == GESSO_FORMAT_DIFFUSERS ? write_diffusers : write_single_file)(m->model, path, floats_as,
+                                                                                       &m->options.observer, err);
+}
+
+gesso_status gesso_convert(gesso_model *m, const gesso_convert_options *options, const char *path, gesso_error *error) {
+    gesso_error err;
+    gesso_convert_options o = DEFAULTS;
+    return conclude(require(m, "model", &err) && require(path, "path", &err) && read_options(&o, options, &err) &&
+                        convert(m, &o, path, &err),
+                    &err, error);
+}

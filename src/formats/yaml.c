@@ -1,0 +1,146 @@
+#include "formats/yaml.h"
+
+#include "formats/file_kind.h"
+#include "formats/plain_text.h"
+
+#include <strings.h>
+#include <yaml.h>
+
+enum { MAX_NESTING = 64, MAX_VALUES = 1000000 };
+
+typedef struct {
+    yaml_parser_t parser;
+    json_t *anchors;
+    int64_t values; // those of a merged mapping count again
+    const char *name;
+    gesso_error *err;
+} reader;
+
+static json_t *refuse(reader *r, size_t line, const char *problem) {
+    error_set(r->err, GESSO_BAD_FILE, "%s: not valid YAML at line %zu: %s", r->name, line + 1, problem);
+    return NULL;
+}
+
+static bool next_event(reader *r, yaml_event_t *event) {
+    return yaml_parser_parse(&r->parser, event) ||
+           refuse(r, r->parser.problem_mark.line, r->parser.problem ? r->parser.problem : "out of memory");
+}
+
+// Jansson reads the numbers, since it minds no locale. It wants no plus in front, and a digit on both sides of a point.
+static json_t *read_number(const char *word) {
+    char spelled[64], *to = spelled;
+    if (strlen(word) > sizeof spelled / 4 * 3 || word[strspn(word, "+-.0123456789eE")] || !strpbrk(word, "0123456789"))
+        return NULL;
+    const char *point = strchr(word, '.');
+    for (const char *c = word + (*word == '+'); *c; c++) {
+        if (c == point && (c == word || c[-1] < '0')) *to++ = '0';
+        *to++ = *c;
+        if (c == point && (c[1] < '0' || c[1] > '9')) *to++ = '0';
+    }
+    return json_loadb(spelled, to - spelled, JSON_DECODE_ANY, NULL);
+}
+
+static json_t *read_scalar(const yaml_event_t *event) {
+    const char *word = (const char *)event->data.scalar.value;
+    if (event->data.scalar.style != YAML_PLAIN_SCALAR_STYLE) return json_stringn(word, event->data.scalar.length);
+    if (!*word || same_string(word, "~") || strcasecmp(word, "null") == 0) return json_null();
+    if (strcasecmp(word, "true") == 0 || strcasecmp(word, "false") == 0) return json_boolean((*word | 0x20) == 't');
+    json_t *number = read_number(word);
+    return number ? number : json_string(word);
+}
+
+static json_t *read_value(reader *r, const yaml_event_t *event, int depth);
+
+// Gives NULL in *value at the end of a list or a mapping.
+static bool read_next(reader *r, int depth, json_t **value) {
+    yaml_event_t event;
+    *value = NULL;
+    if (!next_event(r, &event)) return false;
+    const bool end = event.type == YAML_SEQUENCE_END_EVENT || event.type == YAML_MAPPING_END_EVENT;
+    if (!end) *value = read_value(r, &event, depth);
+    yaml_event_delete(&event);
+    return end || *value;
+}
+
+static bool add_member(reader *r, json_t *mapping, json_t *key, int depth) {
+    json_t *value;
+    bool ok = read_next(r, depth, &value);
+    if (ok && json_is_string(key) && same_string(json_string_value(key), "<<")) {
+        r->values += (int64_t)json_object_size(value);
+        json_object_update_missing(mapping, value);
+    } else if (ok && json_is_string(key)) {
+        ok = json_object_set(mapping, json_string_value(key), value) == 0 || FAIL_MEMORY(r->err);
+    }
+    json_decref(key);
+    json_decref(value);
+    return ok;
+}
+
+static json_t *read_items(reader *r, json_t *items, int depth) {
+    for (json_t *item; read_next(r, depth + 1, &item);) {
+        if (!item) return items || FAIL_MEMORY(r->err) ? items : NULL;
+        if (json_is_object(items) ? !add_member(r, items, item, depth + 1)
+                                  : json_array_append_new(items, item) != 0 && !FAIL_MEMORY(r->err))
+            break;
+    }
+    json_decref(items);
+    return NULL;
+}
+
+static json_t *read_value(reader *r, const yaml_event_t *event, int depth) {
+    const size_t line = event->start_mark.line;
+    if (depth > MAX_NESTING || ++r->values > MAX_VALUES) return refuse(r, line, "it is too deep or too long");
+    json_t *value;
+    const yaml_char_t *anchor;
+    switch (event->type) {
+    case YAML_ALIAS_EVENT:
+        value = json_incref(json_object_get(r->anchors, (const char *)event->data.alias.anchor));
+        return value ? value : refuse(r, line, "an alias has no anchor");
+    case YAML_SCALAR_EVENT:
+        if (!(value = read_scalar(event))) return refuse(r, line, "a string is not UTF-8");
+        anchor = event->data.scalar.anchor;
+        break;
+    case YAML_SEQUENCE_START_EVENT:
+        value = read_items(r, json_array(), depth);
+        anchor = event->data.sequence_start.anchor;
+        break;
+    case YAML_MAPPING_START_EVENT:
+        value = read_items(r, json_object(), depth);
+        anchor = event->data.mapping_start.anchor;
+        break;
+    default: return json_null();
+    }
+    if (value && anchor) json_object_set(r->anchors, (const char *)anchor, value);
+    return value;
+}
+
+static json_t *parse(const text *decoded, const char *name, gesso_error *err) {
+    reader r = {.anchors = json_object(), .name = name, .err = err};
+    json_t *root = NULL;
+    bool ok = yaml_parser_initialize(&r.parser) || FAIL_MEMORY(err);
+    if (ok) yaml_parser_set_input_string(&r.parser, (const unsigned char *)decoded->chars, decoded->length);
+    for (int opening = 0; ok && opening < 2; opening++) { // of the stream, and of its document
+        yaml_event_t event;
+        if ((ok = next_event(&r, &event))) yaml_event_delete(&event);
+    }
+    if (ok) read_next(&r, 0, &root);
+    yaml_parser_delete(&r.parser);
+    json_decref(r.anchors);
+    return root;
+}
+
+json_t *yaml_read(bytes file, const char *name, gesso_error *err) {
+    const file_kind kind = file_kind_of(file);
+    text decoded = {0};
+    json_t *root = NULL;
+    if (kind != FILE_TEXT && kind != FILE_UNKNOWN) {
+        refuse_file(file, name, "YAML", err);
+    } else if (file.size > MAX_JSON_BYTES) {
+        error_set(err, GESSO_BAD_FILE, "%s: over the limit of 100 MB for YAML", name);
+    } else {
+        append_file_text(&decoded, file);
+        if (text_finish(&decoded, err)) root = parse(&decoded, name, err);
+    }
+    text_free(&decoded);
+    return root;
+}

@@ -1,0 +1,87 @@
+#include "models/export.h"
+
+#include "base/text.h"
+
+typedef struct {
+    deferred_bytes bytes;
+    tensor_view pieces[MAX_PIECES];
+    int count;
+    bool mapped;
+} joined_tensor;
+
+static bool make_joined(const deferred_bytes *d, void *to, gesso_error *err) {
+    const joined_tensor *j = (const joined_tensor *)d;
+    float *next = memset(to, 0, d->size);
+    for (const tensor_view *piece = j->pieces; piece < j->pieces + j->count; next += element_count(piece++)) {
+        if (!tensor_fetch(piece, err)) return false;
+        tensor_read(piece, 0, element_count(piece), DTYPE_F32, next);
+        if (j->mapped) tensor_evict(piece);
+    }
+    return true;
+}
+
+static bool join(checkpoint *to, const char *name, shape s, const tensor_view *pieces, int count, bool mapped,
+                 gesso_error *err) {
+    int64_t total = 0;
+    for (int i = 0; i < count; i++) total += element_count(&pieces[i]);
+    if (count && total != shape_count(&s))
+        return FAIL(err, GESSO_BAD_FILE, "the pieces of %s do not fit each other", name);
+    joined_tensor *j = arena_alloc(&to->memory, 1, sizeof *j, err);
+    if (!j) return false;
+    *j = (joined_tensor){{make_joined, .size = shape_count(&s) * sizeof(float), .tensors = 1, .next = to->deferred},
+                         .count = count,
+                         .mapped = mapped};
+    for (int i = 0; i < count; i++) j->pieces[i] = pieces[i];
+    pthread_mutex_init(&j->bytes.lock, NULL);
+    to->deferred = &j->bytes;
+    return checkpoint_add(to, name, &(tensor_view){{DTYPE_F32, LAYOUT_DEFERRED, s}, j}, err);
+}
+
+bool add_joined(checkpoint *to, const char *name, shape s, const tensor_view *pieces, int count, gesso_error *err) {
+    return join(to, name, s, pieces, count, true, err);
+}
+
+// Our networks have a linear layer wherever PyTorch has a 1x1 convolution.
+static bool is_convolution(const model *m, part_id part, const char *name, bool original) {
+    if (is_vae(part)) return original || !strstr(name, ".attentions.");
+    const bool projection = ends_with(name, ".proj_in.weight") || ends_with(name, ".proj_out.weight");
+    return part == PART_UNET &&
+           (ends_with(name, ".conv_shortcut.weight") || (projection && !m->unet.linear_projection));
+}
+
+static bool export_part(const model *m, part_id id, bool original, checkpoint *to, gesso_error *err) {
+    const weight_set *set = &m->parts[id].weights;
+    for (const stored_weight *w = set->items; w < set->items + set->count; w++) {
+        tensor_view view = w->source;
+        shape *s = &view.type.shape;
+        *s = w->type.shape;
+        if (s->rank == 2 && is_convolution(m, id, w->name, original)) *s = SHAPE(s->dims[0], s->dims[1], 1, 1);
+        // The writer evicts what it has read, which a refitted weight would not survive.
+        if (!(w->replacement ? join(to, w->name, *s, &view, 1, false, err) : checkpoint_add(to, w->name, &view, err)))
+            return false;
+    }
+    return true;
+}
+
+bool export_component(const model *m, part_id component, bool original, checkpoint *to, gesso_error *err) {
+    for (part_id id = 0; id < PART_COUNT; id++)
+        if (component_of(id) == component && m->parts[id].present && !export_part(m, id, original, to, err))
+            return false;
+    return true;
+}
+
+bool has_component(const model *m, part_id component) {
+    for (part_id id = 0; id < PART_COUNT; id++)
+        if (component_of(id) == component && m->parts[id].present) return true;
+    return false;
+}
+
+part_id lone_component(const model *m) {
+    part_id found = PART_COUNT;
+    for (part_id id = 0; id < PART_COUNT; id++) {
+        if (!has_component(m, id)) continue;
+        if (found != PART_COUNT) return PART_COUNT;
+        found = id;
+    }
+    return found;
+}
