@@ -184,8 +184,8 @@ void parameters_add_integer(parameters_writer *w, const char *key, int64_t value
     parameters_add(w, key, digits);
 }
 
-void parameters_add_number(parameters_writer *w, const char *key, float value) {
-    char local[32], digits[40];
+number_label label_number(float value) {
+    char local[32];
     for (int precision = 6; precision <= 9; precision++) {
         snprintf(local, sizeof local, "%.*g", precision, value);
         if (strtof(local, NULL) == value) break;
@@ -193,10 +193,12 @@ void parameters_add_number(parameters_writer *w, const char *key, float value) {
     // What follows the whole part is the locale's decimal point, which may take several bytes.
     const int whole = (int)strspn(local, "-0123456789");
     const char *rest = local + whole + strcspn(local + whole, "0123456789einfa");
-    snprintf(digits, sizeof digits, "%.*s%s%s", whole, local,
-             !local[whole]          ? ".0"
-             : rest > local + whole ? "."
-                                    : "",
-             rest);
-    parameters_add(w, key, digits);
+    const char *point = !local[whole] ? ".0" : rest > local + whole ? "." : "";
+    number_label label;
+    snprintf(label.chars, sizeof label.chars, "%.*s%s%s", whole, local, point, rest);
+    return label;
+}
+
+void parameters_add_number(parameters_writer *w, const char *key, float value) {
+    parameters_add(w, key, label_number(value).chars);
 }

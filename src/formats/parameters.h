@@ -39,5 +39,11 @@ typedef struct {
 parameters_writer parameters_begin(text *out, const char *prompt, const char *negative_prompt);
 void parameters_add(parameters_writer *w, const char *key, const char *value);
 void parameters_add_integer(parameters_writer *w, const char *key, int64_t value);
-// As Python prints it, with the fewest digits that read back as the same number.
 void parameters_add_number(parameters_writer *w, const char *key, float value);
+
+typedef struct {
+    char chars[40];
+} number_label;
+
+// As Python prints it, with the fewest digits that read back as the same number.
+number_label label_number(float value);

@@ -13,7 +13,7 @@ static int32_t unit_at(bytes file, size_t at, bool big_endian) {
     return at + 2 > file.size ? 0 : file.data[at + big_endian] | file.data[at + !big_endian] << 8;
 }
 
-static void append_utf16(text *out, bytes file, bool big_endian) {
+void append_utf16(text *out, bytes file, bool big_endian) {
     for (size_t at = unit_at(file, 0, big_endian) == 0xfeff ? 2 : 0; at + 2 <= file.size; at += 2) {
         int32_t code = unit_at(file, at, big_endian);
         const int32_t next = unit_at(file, at + 2, big_endian);

@@ -39,13 +39,13 @@ static bool put_profile(json_t *part, const network *n, gesso_error *err) {
     return lists;
 }
 
-static bool write_weight(compilation *c, const stored_weight *w, json_t *weights) {
+static bool write_weight(compilation *c, const weight_set *set, const stored_weight *w, json_t *weights) {
     const bytes blob = {c->buffer, type_bytes(&w->type)};
     json_t *entry =
         json_pack("{s:s, s:s, s:o}", "type", dtype_name(w->type.dtype), "layout",
                   w->type.layout == LAYOUT_PANELS ? "panels" : "plain", "shape", json_from_shape(&w->type.shape));
     if (!put(weights, w->name, entry, c->err) || !may_continue(c->observer, c->err) ||
-        !weight_store(w, c->buffer, c->threads, c->err) || !engine_add_blob(&c->file, blob, entry, c->err))
+        !weight_store(set, w, c->buffer, c->threads, c->err) || !engine_add_blob(&c->file, blob, entry, c->err))
         return false;
     report_progress(c->observer, GESSO_STAGE_WRITE, c->path, c->done += (int64_t)blob.size, c->total);
     return true;
@@ -57,7 +57,7 @@ static bool write_part(compilation *c, const model_part *part, json_t *parts) {
         put(parts, set->name, json_pack("{s:s, s:{}}", "precision", dtype_name(set->precision), "weights"), c->err);
     if (!entry || (part->network.profile.given && !put_profile(entry, &part->network, c->err))) return false;
     for (int i = 0; i < set->count; i++)
-        if (!write_weight(c, &set->items[i], json_object_get(entry, "weights"))) return false;
+        if (!write_weight(c, set, &set->items[i], json_object_get(entry, "weights"))) return false;
     return true;
 }
 

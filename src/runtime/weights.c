@@ -1,6 +1,7 @@
 #include "runtime/weights.h"
 
 #include "base/file.h"
+#include "base/machine.h"
 #include "base/pages.h"
 #include "runtime/pack.h"
 
@@ -17,9 +18,15 @@ void weights_init(weight_set *set, const char *name, dtype precision, source_loo
     pthread_mutex_init(&set->lock, NULL);
 }
 
+static void free_pages(weight_pages *pages) {
+    pages_free(pages->start, pages->size);
+    *pages = (weight_pages){0};
+}
+
 void weights_free(weight_set *set) {
     for (int i = 0; i < set->count; i++) free(set->items[i].replacement);
-    pages_free(set->pages, set->page_bytes);
+    free_pages(&set->originals);
+    free_pages(&set->overlay);
     arena_free(&set->memory);
     pthread_mutex_destroy(&set->lock);
 }
@@ -82,40 +89,79 @@ static void evict_source(const stored_weight *w) {
     if (!w->replacement) tensor_evict(&w->source);
 }
 
-bool weight_store(const stored_weight *w, void *to, pool *threads, gesso_error *err) {
+static bool store_original(const stored_weight *w, void *to, pool *threads, gesso_error *err) {
     const bool ok = pack_weight(&(tensor_view){w->type, to}, &w->source, w->name, threads, err);
     evict_source(w);
     return ok;
 }
 
+// Adds the time that merging takes to *seconds.
+static bool store_patched(const stored_weight *w, const weight_patch *patches, void *to, merger m, double *seconds,
+                          gesso_error *err) {
+    if (!patches) return store_original(w, to, m.threads, err);
+    const bool in_place = is_used_in_place(w);
+    const void *from = in_place ? w->source.data : w->original;
+    if (!from && !store_original(w, to, m.threads, err)) return false;
+    if (in_place && !w->replacement) file_populate(from, type_bytes(&w->type));
+    const double start = seconds_now();
+    const bool ok = patches_merge(patches, &(tensor_view){w->type, to}, from ? from : to, w->name, m, err);
+    if (in_place) evict_source(w);
+    *seconds += seconds_now() - start;
+    return ok;
+}
+
+bool weight_store(const weight_set *set, const stored_weight *w, void *to, pool *threads, gesso_error *err) {
+    return store_patched(w, w->patches, to, (merger){set->patch_isa, threads}, &(double){0}, err);
+}
+
+bool weight_read_patched(const weight_set *set, const stored_weight *w, float *to, gesso_error *err) {
+    stored_weight wide = *w;
+    wide.type.dtype = DTYPE_F32;
+    wide.original = NULL;
+    const tensor_view stored = {wide.type, allocate(type_bytes(&wide.type), 1, err)};
+    pool *thread = stored.data ? pool_create(1, err) : NULL;
+    const bool ok = thread && weight_store(set, &wide, stored.data, thread, err);
+    if (ok) tensor_read(&stored, 0, element_count(&stored), DTYPE_F32, to);
+    pool_destroy(thread);
+    free(stored.data);
+    return ok;
+}
+
 static void unload(weight_set *set) {
-    pages_free(set->pages, set->page_bytes);
-    set->pages = NULL;
+    free_pages(&set->originals);
+    free_pages(&set->overlay);
     for (stored_weight *w = set->items; w < set->items + set->count; w++) {
         evict_source(w);
-        w->data = NULL;
+        w->data = w->original = NULL;
     }
 }
 
+static bool take_pages(weight_pages *pages, gesso_error *err) {
+    return !pages->size || (pages->start = pages_alloc(pages->size, err));
+}
+
 static bool load(weight_set *set, pool *threads, const observer *o, gesso_error *err) {
-    set->page_bytes = 0;
-    for (int i = 0; i < set->count; i++)
-        set->page_bytes += is_used_in_place(&set->items[i]) ? 0 : room_for(&set->items[i]);
-    char *next = set->pages = pages_alloc(set->page_bytes, err);
-    if (!next) return false;
+    for (const stored_weight *w = set->items; w < set->items + set->count; w++)
+        if (w->patches || !is_used_in_place(w)) (w->patches ? &set->overlay : &set->originals)->size += room_for(w);
+    if (!take_pages(&set->originals, err) || !take_pages(&set->overlay, err)) return false;
+    char *next_original = set->originals.start, *next_patched = set->overlay.start;
     const int64_t total = (int64_t)weights_bytes(set);
     int64_t done = 0;
     for (stored_weight *w = set->items; w < set->items + set->count; w++) {
         report_progress(o, GESSO_STAGE_LOAD, set->name, done, total);
         if (!may_continue(o, err)) return false;
         done += (int64_t)type_bytes(&w->type);
-        w->data = is_used_in_place(w) ? w->source.data : next;
-        if (is_used_in_place(w)) {
+        if (is_used_in_place(w)) w->data = w->original = w->source.data;
+        if (w->original && !w->patches) {
             if (w->role == ROLE_KERNEL && !w->replacement) file_populate(w->data, type_bytes(&w->type));
             continue;
         }
-        if (!weight_store(w, next, threads, err)) return FAIL_WITHIN(err, "%s", set->name);
-        next += room_for(w);
+        char **next = w->patches ? &next_patched : &next_original;
+        if (!store_patched(w, w->patches, *next, (merger){set->patch_isa, threads}, &set->patch_seconds, err))
+            return FAIL_WITHIN(err, "%s", set->name);
+        w->data = *next;
+        if (!w->patches) w->original = w->data;
+        *next += room_for(w);
     }
     report_progress(o, GESSO_STAGE_LOAD, set->name, total, total);
     return true;
@@ -145,9 +191,65 @@ bool weights_are_held(weight_set *set) {
     return held;
 }
 
+static bool belongs_in_overlay(const set_patches *change, int index) {
+    return change->lists[index] || !change->set->items[index].original;
+}
+
+static bool make_overlay(const set_patches *change, weight_pages *overlay, merger m, const observer *o,
+                         gesso_error *err) {
+    weight_set *set = change->set;
+    for (int i = 0; i < set->count; i++) overlay->size += belongs_in_overlay(change, i) ? room_for(&set->items[i]) : 0;
+    if (!take_pages(overlay, err)) return false;
+    char *next = overlay->start;
+    for (int i = 0; i < set->count; i++) {
+        if (!belongs_in_overlay(change, i)) continue;
+        if (!may_continue(o, err) ||
+            !store_patched(&set->items[i], change->lists[i], next, m, &set->patch_seconds, err))
+            return false;
+        next += room_for(&set->items[i]);
+    }
+    return true;
+}
+
+// Leaves the older overlay in `overlay`.
+static void swap_overlay(const set_patches *change, weight_pages *overlay, const instruction_set *isa) {
+    weight_set *set = change->set;
+    const weight_pages older = set->overlay;
+    set->overlay = *overlay;
+    *overlay = older;
+    char *next = set->overlay.start;
+    for (int i = 0; i < set->count; i++) {
+        stored_weight *w = &set->items[i];
+        w->patches = change->lists[i];
+        w->data = w->original;
+        if (!set->holders || !belongs_in_overlay(change, i)) continue;
+        w->data = next;
+        next += room_for(w);
+    }
+    set->patch_isa = isa;
+    set->generation++;
+}
+
+bool weights_patch(const set_patches *changes, int count, merger m, const observer *o, gesso_error *err) {
+    weight_pages *overlays = allocate(count, sizeof *overlays, err);
+    if (!overlays) return false;
+    bool ok = true;
+    for (int i = 0; ok && i < count; i++)
+        ok = !weights_are_held(changes[i].set) || make_overlay(&changes[i], &overlays[i], m, o, err);
+    for (int i = 0; i < count; i++) {
+        if (ok) swap_overlay(&changes[i], &overlays[i], m.isa);
+        free_pages(&overlays[i]);
+    }
+    free(overlays);
+    return ok;
+}
+
 static bool check_update(const weight_update *u, gesso_error *err) {
     const stored_weight *w = weights_find(u->set, u->name);
     if (!w) return FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no weight called %s", u->set->name, u->name);
+    if (w->patches)
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "%s changes the weight %s; take it off before replacing that",
+                    w->patches->origin, w->name);
     return check_source(w, &u->values, GESSO_INVALID_ARGUMENT, err);
 }
 
@@ -166,7 +268,7 @@ static void apply_update(const weight_update *u, void *packed) {
     free(w->replacement);
     w->replacement = packed;
     w->source = (tensor_view){w->type, packed};
-    if (w->data) w->data = packed;
+    if (w->data) w->data = w->original = packed;
     u->set->generation++;
 }
 

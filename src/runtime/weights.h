@@ -1,9 +1,9 @@
 // A network's weights: where each comes from, the form in which it is stored, and whether it is in memory.
 #pragma once
 
-#include "backends/backend.h"
 #include "base/map.h"
 #include "ir/builder.h"
+#include "runtime/patch.h"
 
 #include <pthread.h>
 
@@ -13,8 +13,16 @@ typedef struct {
     tensor_type type;   // as stored
     tensor_view source; // in a mapped file, or in `replacement`; used where it lies if it is already of that type
     void *replacement;
-    void *data; // while the set is held
+    const weight_patch *patches;
+    // While the set is held.
+    void *data;
+    void *original; // the stored form without patches; NULL if that is not in memory
 } stored_weight;
+
+typedef struct {
+    char *start;
+    size_t size;
+} weight_pages;
 
 // Gives the tensor that a model's files have under this name.
 typedef bool (*source_lookup)(const void *files, const char *name, tensor_view *source, gesso_error *err);
@@ -32,9 +40,11 @@ typedef struct {
 
     pthread_mutex_t lock;
     int holders;
-    void *pages;
-    size_t page_bytes;
-    uint64_t generation; // grows when a held weight moves
+    weight_pages originals; // of the weights that cannot be used where they lie
+    weight_pages overlay;   // of those that have patches, or had them when the set was loaded
+    uint64_t generation;    // grows when a held weight moves
+    const instruction_set *patch_isa;
+    double patch_seconds; // spent on merging, so far
 } weight_set;
 
 void weights_init(weight_set *set, const char *name, dtype precision, source_lookup find_source, const void *files);
@@ -50,8 +60,18 @@ bool weights_are_held(weight_set *set);
 bool weights_hold(weight_set *set, pool *threads, const observer *o, gesso_error *err);
 void weights_release(weight_set *set);
 
-// Writes a weight in its stored form, without holding the set.
-bool weight_store(const stored_weight *w, void *to, pool *threads, gesso_error *err);
+// Writes a weight in its stored form, with its patches, without holding the set.
+bool weight_store(const weight_set *set, const stored_weight *w, void *to, pool *threads, gesso_error *err);
+// Writes its source's values plus its patches, in fp32 and in C order.
+bool weight_read_patched(const weight_set *set, const stored_weight *w, float *to, gesso_error *err);
+
+typedef struct {
+    weight_set *set;
+    const weight_patch **lists; // one for each of its weights
+} set_patches;
+
+// Replaces the patches of every set or of none. They are merged now where a set is held, and otherwise as it loads.
+bool weights_patch(const set_patches *changes, int count, merger m, const observer *o, gesso_error *err);
 
 typedef struct {
     weight_set *set;
@@ -60,7 +80,7 @@ typedef struct {
     bool mapped; // so that its pages can be given back once read
 } weight_update;
 
-// Makes every update or none.
+// Makes every update or none. A weight that has patches cannot be replaced.
 bool weights_refit(const weight_update *updates, size_t count, pool *threads, gesso_error *err);
 
 const char *role_name(weight_role role);

@@ -29,6 +29,11 @@ static bool find_sampler(const char *name, sampling *s, gesso_error *err) {
     return FAIL(err, GESSO_INVALID_ARGUMENT, "there is no sampler '%s'; the samplers are %s", name, known);
 }
 
+const schedule *schedule_in_name(const char *sampler_name) {
+    sampling s = {0};
+    return find_sampler(sampler_name, &s, &(gesso_error){0}) ? s.schedule : NULL;
+}
+
 static bool read_sigmas(const sampling_options *o, sampling *s, gesso_error *err) {
     if (o->sigma_count < 2 || o->sigma_count > MAX_STEPS + 1)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "%d sigmas: give 2 to %d, of which the last is usually 0",

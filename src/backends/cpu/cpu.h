@@ -11,6 +11,16 @@ struct device {
     pool *threads;
 };
 
+// to = from + up . down, on one panel of a kernel.
+typedef struct {
+    void *to;
+    const void *from; // may be `to`, or NULL for zeros
+    bool to_half, from_half;
+    const float *up;   // [rank][16 outputs]
+    const float *down; // [blocks][rank][16 inputs]
+    int64_t blocks, rank;
+} panel_update;
+
 // Everything in kernels/ is compiled once for each instruction set, and gathered in one of these.
 typedef struct {
     const char *name;
@@ -18,6 +28,8 @@ typedef struct {
     void (*narrow)(half *to, const float *from, int64_t count);
     // Multiplies and adds on registers alone, and returns the number of operations.
     double (*spin)(int64_t rounds);
+    // False if a result is not finite in its type.
+    bool (*add_low_rank)(const panel_update *u);
 } instruction_set;
 
 // Those in this build, best first; NULL past the last.

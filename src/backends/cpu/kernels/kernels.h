@@ -13,6 +13,8 @@
 #define DECLARE_KERNEL(name) extern KERNEL(name);
 EACH_KERNEL(DECLARE_KERNEL)
 
+bool PER_ISA(add_low_rank)(const panel_update *u);
+
 // A step's variant scales the cache sizes that its blocking is worked out from.
 static inline int64_t cache_budget(int64_t cache_bytes, const step *s) {
     return s->variant == 0 ? cache_bytes : s->variant == 1 ? cache_bytes / 2 : cache_bytes * 2;

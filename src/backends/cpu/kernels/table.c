@@ -28,4 +28,4 @@ static double spin(int64_t rounds) {
 #define QUOTE_EXPANDED(word) #word
 #define QUOTE(word) QUOTE_EXPANDED(word)
 
-const instruction_set PER_ISA(instruction_set) = {QUOTE(ISA), KERNELS, narrow, spin};
+const instruction_set PER_ISA(instruction_set) = {QUOTE(ISA), KERNELS, narrow, spin, PER_ISA(add_low_rank)};

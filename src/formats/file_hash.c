@@ -1,0 +1,103 @@
+#include "formats/file_hash.h"
+
+#include <inttypes.h>
+#include <openssl/evp.h>
+#include <stdio.h>
+#include <string.h>
+#include <xxhash.h>
+
+enum { PIECE_BYTES = 4 << 20 };
+
+bool hashed_file_note(hashed_file *f, const char *path, arena *memory, gesso_error *err) {
+    file_path absolute;
+    *f = (hashed_file){.facts = path_examine(path)};
+    return path_resolve(path, &absolute, err) &&
+           (f->path = arena_copy(memory, absolute.chars, strlen(absolute.chars), err));
+}
+
+void hashed_file_accept(hashed_file *f, const char *digest) {
+    if (digest && strlen(digest) == HASH_DIGITS && strspn(digest, "0123456789abcdef") == HASH_DIGITS)
+        memcpy(f->digest, digest, sizeof f->digest);
+}
+
+static bool place_in_cache(const hashed_file *f, file_path *path) {
+    gesso_error ignored;
+    file_path cache;
+    const uint64_t state = XXH3_64bits_withSeed(f->facts.identity, sizeof f->facts.identity, f->skip);
+    return path_of_user_cache(&cache, &ignored) &&
+           path_format(path, &ignored, "%s/gesso/hashes/%016" PRIx64 "%016" PRIx64, cache.chars,
+                       XXH3_64bits(f->path, strlen(f->path)), state);
+}
+
+static void recall(hashed_file *f) {
+    file_path path;
+    bytes kept;
+    char digest[HASH_DIGITS + 1] = "";
+    if (!place_in_cache(f, &path) || !file_map(path.chars, &kept, &(gesso_error){0})) return;
+    if (kept.size == HASH_DIGITS) memcpy(digest, kept.data, HASH_DIGITS);
+    hashed_file_accept(f, digest);
+    file_unmap(kept);
+}
+
+static bool is_unchanged(const hashed_file *f) {
+    const path_facts now = path_examine(f->path);
+    return memcmp(now.identity, f->facts.identity, sizeof now.identity) == 0;
+}
+
+// The mapping is its own, so that giving pages back takes none from the weights in use.
+static bool digest_file(const hashed_file *f, const atomic_bool *stop, uint8_t *sum) {
+    bytes file = {0};
+    EVP_MD_CTX *state = EVP_MD_CTX_new();
+    bool ok = state && is_unchanged(f) && file_map(f->path, &file, &(gesso_error){0}) &&
+              EVP_DigestInit_ex(state, EVP_sha256(), NULL);
+    for (size_t at = f->skip; ok && at < file.size; at += PIECE_BYTES) {
+        const size_t size = min64(PIECE_BYTES, (int64_t)(file.size - at));
+        file_populate(file.data + at, size);
+        ok = EVP_DigestUpdate(state, file.data + at, size) && !atomic_load(stop);
+        file_evict(file.data + at, size);
+    }
+    ok = ok && EVP_DigestFinal_ex(state, sum, NULL) && is_unchanged(f);
+    EVP_MD_CTX_free(state);
+    file_unmap(file);
+    return ok;
+}
+
+static bool is_due(const hashed_file *f) {
+    return f->path && !*f->digest;
+}
+
+// A cache that cannot be written costs only time.
+static void *hash_files(void *argument) {
+    hashing *h = argument;
+    for (int i = 0; i < h->count; i++) {
+        hashed_file *f = h->files[i];
+        uint8_t sum[HASH_DIGITS / 2];
+        file_path path;
+        if (!is_due(f) || !digest_file(f, &h->stop, sum)) continue;
+        for (size_t at = 0; at < sizeof sum; at++) snprintf(f->digest + 2 * at, 3, "%02x", sum[at]);
+        if (place_in_cache(f, &path)) file_write(path.chars, f->digest, HASH_DIGITS, &(gesso_error){0});
+    }
+    atomic_store(&h->done, true);
+    return NULL;
+}
+
+void hashing_begin(hashing *h, hashed_file **files, int count) {
+    *h = (hashing){files, count};
+    bool due = false;
+    for (int i = 0; i < count; i++) {
+        if (is_due(files[i])) recall(files[i]);
+        due |= is_due(files[i]);
+    }
+    h->running = due && pthread_create(&h->thread, NULL, hash_files, h) == 0;
+    if (due && !h->running) hash_files(h);
+}
+
+bool hashing_end(hashing *h, bool wanted, const observer *o, gesso_error *err) {
+    if (!h->running) return true;
+    bool ok = true;
+    while (wanted && ok && !atomic_load(&h->done)) ok = pause_for(o, 0.005, err);
+    atomic_store(&h->stop, true);
+    pthread_join(h->thread, NULL);
+    h->running = false;
+    return ok;
+}
