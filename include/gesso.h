@@ -181,7 +181,9 @@ typedef struct gesso_open_options {
     int native_size; // the side of its pictures by default
     int in_channels; // of its UNet
     bool ema;        // take the averaged UNet from a checkpoint that has both
-    bool no_trial;   // never run the UNet to tell what it predicts: leave that unknown, and assume epsilon
+    // The model is only to be described: its UNet is not tried, so what it predicts may stay unknown, and what was
+    // detected is left for gesso_model_describe to tell.
+    bool describe_only;
 } gesso_open_options;
 
 GESSO_API void gesso_open_options_defaults(gesso_open_options *options, size_t size);

@@ -1,6 +1,6 @@
 """The inputs and settings on which gesso is compared with diffusers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -40,6 +40,10 @@ PICTURES = {
     "long": Picture("a very tall tree, " * 20, negative="short", steps=2),
 }
 TINY_PICTURE = Picture(width=24, height=16, steps=3)
+FAMILY_PICTURE = Picture(negative="blurry", width=56, height=40, steps=3)
+EXCLAIMED_PICTURE = replace(FAMILY_PICTURE, prompt="a red house! on a hill!!")
+LONG_PICTURE = replace(FAMILY_PICTURE, prompt=PICTURES["long"].prompt)
+NEED_A_PICTURE = ("inpainting", "upscaler")
 
 
 def network_inputs(documents: dict[str, Any], width: int, height: int) -> dict[str, dict[str, Array]]:
@@ -58,3 +62,34 @@ def network_inputs(documents: dict[str, Any], width: int, height: int) -> dict[s
         "vae_encoder": {"sample": values("pixels", (1, 3, height, width)) / 2},
         "vae_decoder": {"latent_sample": values("latents", (1, unet["out_channels"], *cells))},
     }
+
+
+def family_inputs(name: str, documents: dict[str, Any]) -> dict[str, dict[str, Array]]:
+    """Small inputs for a toy family's UNet, and for whichever of its other parts no earlier family has."""
+    unet = documents["unet/config.json"]
+    inputs = {
+        "sample": values("sample", (2, unet["in_channels"], 5, 7)),
+        "timestep": np.array([981, 120.5], np.float32),
+        "encoder_hidden_states": values("context", (2, 11, unet["cross_attention_dim"])),
+    }
+    if "addition_embed_type" in unet:
+        pooled = documents["text_encoder_2/config.json"]["projection_dim"]
+        count = (unet["projection_class_embeddings_input_dim"] - pooled) // unet["addition_time_embed_dim"]
+        inputs["text_embeds"] = values("pooled", (2, pooled))
+        inputs["time_ids"] = np.abs(values("time ids", (2, count)) * 500).round()
+    if "num_class_embeds" in unet:
+        inputs["class_labels"] = np.array([20, 349])
+    if "time_cond_proj_dim" in unet:
+        inputs["timestep_cond"] = values("guidance", (2, unet["time_cond_proj_dim"]))
+    ids = {"input_ids": np.array([[49406, 320, 736, 1212, 49407, 0]])}
+    vae = {
+        "vae_encoder": {"sample": values("pixels", (1, 3, 16, 24)) / 2},
+        "vae_decoder": {"latent_sample": values("latents", (1, 4, 2, 3))},
+    }
+    others = {
+        "sd1": {"text_encoder": ids, **vae},
+        "sd2": {"text_encoder": ids},
+        "sdxl": {"text_encoder": ids, "text_encoder_2": ids},
+        "upscaler": vae,
+    }
+    return {"unet": inputs, **others.get(name, {})}

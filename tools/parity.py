@@ -1,10 +1,11 @@
-"""Compares gesso with diffusers, live: full-size SD 1.5 on seeded weights, the demo model, and real VAEs.
+"""Compares gesso with diffusers, live: full-size models on seeded weights, conversions, the demo model, and real VAEs.
 
-python -m tools.parity [networks] [pictures] [demo] [real-vae]
+python -m tools.parity [networks] [pictures] [demo] [real-vae] [sdxl-vae] [convert] [single-sd15] [single-sd21]
+                       [single-sdxl]
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from types import SimpleNamespace
 from typing import Any
@@ -14,13 +15,11 @@ import numpy as np
 from PIL import Image
 from skimage import data
 
-from tools import cases, program
+from tools import cases, parity_families, program
 from tools.cases import Picture
+from tools.parity_families import Results
 from tools.reference import models
 from tools.seeded import AGREEMENT, ROOT, Array, relative_error
-
-# A check's name, and its error; or why it was skipped.
-Results = Iterator[tuple[str, float | str]]
 
 
 def compare_network(model: object, pipe: Any, part: str, inputs: dict[str, Array], *flags: str) -> Results:
@@ -61,13 +60,13 @@ def demo() -> Results:
         yield from compare_picture("demo", pipe, replace(picture, width=128, height=128))
 
 
-def real_vae() -> Results:
+def real_vae(*names: str) -> Results:
     photograph = (data.astronaut()[::2, ::2].transpose(2, 0, 1)[None] / 127.5 - 1).astype(np.float32)
-    for name in ("stabilityai/sd-vae-ft-mse", "stabilityai/sd-vae-ft-ema"):
+    for name in names:
         try:
             program.gesso("inspect", name, "--precision", "fp32", "-q")
         except RuntimeError as refusal:
-            if "model hub" not in str(refusal):
+            if "model hub" not in str(refusal) and "HF_HUB_OFFLINE" not in str(refusal):
                 raise
             yield name, str(refusal).strip()
             continue
@@ -82,7 +81,14 @@ def real_vae() -> Results:
         Image.fromarray(pixels).save(program.BUILD / f"{name.split('/')[1]}.png")
 
 
-GROUPS = {"networks": networks, "pictures": pictures, "demo": demo, "real-vae": real_vae}
+GROUPS: dict[str, Callable[[], Results]] = {
+    "networks": networks,
+    "pictures": pictures,
+    "demo": demo,
+    "real-vae": lambda: real_vae("stabilityai/sd-vae-ft-mse", "stabilityai/sd-vae-ft-ema"),
+    "sdxl-vae": lambda: real_vae("stabilityai/sdxl-vae"),
+    **parity_families.GROUPS,
+}
 
 
 def main() -> None:

@@ -18,6 +18,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "gesso"
 AGREEMENT = 1e-4
 WEIGHT_FILES = {
     "text_encoder": "model.safetensors",
+    "text_encoder_2": "model.safetensors",
     "unet": "diffusion_pytorch_model.safetensors",
     "vae": "diffusion_pytorch_model.safetensors",
 }
@@ -46,8 +47,8 @@ def weight(name: str, shape: Sequence[int], salt: str = "") -> Array:
     return (noise * spread).astype(np.float16)
 
 
-def write_safetensors(path: Path, tensors: Mapping[str, Array]) -> None:
-    header: dict[str, Any] = {"__metadata__": {"format": "pt"}}
+def write_safetensors(path: Path, tensors: Mapping[str, Array], notes: Mapping[str, str] | None = None) -> None:
+    header: dict[str, Any] = {"__metadata__": {"format": "pt", **(notes or {})}}
     offset = 0
     for name, tensor in tensors.items():
         kind = f"{tensor.dtype.kind.upper()}{8 * tensor.itemsize}"
@@ -59,7 +60,7 @@ def write_safetensors(path: Path, tensors: Mapping[str, Array]) -> None:
     with path.open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
         for tensor in tensors.values():
-            file.write(np.ascontiguousarray(tensor).data)
+            file.write(tensor.tobytes())
 
 
 def write_json(path: Path, value: object) -> None:

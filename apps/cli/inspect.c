@@ -94,16 +94,10 @@ static json_t *describe_part(const settings *s, gesso_model *model, const gesso_
     return result;
 }
 
-// What was detected is the result here, so it is not said twice.
-static void show_all_but_notes(void *user, gesso_log_level level, const char *message) {
-    show_log(user, level == GESSO_LOG_NOTE ? GESSO_LOG_DEBUG : level, message);
-}
-
 void run_inspect(const settings *s) {
     if (!s->model) quit(EXIT_USAGE, "name what to inspect: gesso inspect FILE");
     gesso_open_options options = open_options(s);
-    options.no_trial = true;
-    options.on_log = show_all_but_notes;
+    options.describe_only = true;
     gesso_file_info *file = identify_file(s->model);
     if (file && !file->is_model) {
         inspect_file(s, file);

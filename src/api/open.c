@@ -49,8 +49,8 @@ static bool open_model(gesso_model *m, const char *source, const gesso_open_opti
     m->model = model_open(source, &options, err);
     if (!m->model) return false;
     // A cached engine remembers the trial's result, but a profile may depend on it, through the model's own size.
-    const bool trial_now = !o->no_trial && (!o->cache_dir || (o->max_batch_size && !o->image_width));
-    if (o->no_trial && o->cache_dir) m->model->prediction_unknown = false;
+    const bool trial_now = !o->describe_only && (!o->cache_dir || (o->max_batch_size && !o->image_width));
+    if (o->describe_only && o->cache_dir) m->model->prediction_unknown = false;
     if ((trial_now && !probe_prediction(m->model, &m->options, err)) || !model_set_profiles(m->model, &profile, err))
         return false;
     if (!o->cache_dir || (m->model->source.manifest && !o->vae && !o->text_encoder)) return true;
@@ -69,7 +69,7 @@ gesso_status gesso_open(const char *source, const gesso_open_options *options, g
                     read_options(&o, options, &err) && (m = allocate(1, sizeof *m, &err)) &&
                     (pthread_mutex_init(&m->lock, NULL) == 0 || FAIL_MEMORY(&err)) && configure(m, &o, &err) &&
                     open_model(m, source, &o, &err) && describe_model(m, &err);
-    if (ok) announce_model(m->model, &m->summary, m->info.width, &m->options.observer);
+    if (ok) announce_model(m->model, &m->summary, m->info.width && !o.describe_only, &m->options.observer);
     if (!ok) gesso_close(m);
     if (model_out) *model_out = ok ? m : NULL;
     return conclude(ok, &err, error);

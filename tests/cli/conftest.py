@@ -1,9 +1,11 @@
+import functools
 import json
 import shutil
 
 import numpy as np
 import pytest
 
+from tests.cli import families
 from tests.cli.support import REFERENCE, TOY
 from tools import program, seeded
 
@@ -59,3 +61,17 @@ def edit_json():
         seeded.write_json(path, json.loads(path.read_text()) | changes)
 
     return edit
+
+
+@pytest.fixture(scope="session")
+def folder_of(tmp_path_factory):
+    """A toy family as a diffusers folder, written on first use."""
+    root = tmp_path_factory.mktemp("folders")
+    return functools.cache(lambda name: seeded.write_pipeline(root / name, families.RECIPES[name]))
+
+
+@pytest.fixture(scope="session")
+def file_of(tmp_path_factory):
+    """A toy family as a single file with the original names, written on first use."""
+    root = tmp_path_factory.mktemp("files")
+    return functools.cache(lambda name: families.write(families.original(name), root / f"{name}.safetensors"))

@@ -73,14 +73,16 @@ FULL = sd1_documents(
 )
 
 
+def build(config: dict[str, Any]) -> Any:
+    if "architectures" in config:
+        return getattr(transformers, config["architectures"][0])(transformers.CLIPTextConfig(**config))
+    return getattr(diffusers, config["_class_name"]).from_config(config)
+
+
 def recipe(documents: dict[str, Any]) -> dict[str, Any]:
     with torch.device("meta"):
         networks = {
-            "text_encoder": transformers.CLIPTextModel(
-                transformers.CLIPTextConfig(**documents["text_encoder/config.json"])
-            ),
-            "unet": diffusers.UNet2DConditionModel.from_config(documents["unet/config.json"]),
-            "vae": diffusers.AutoencoderKL.from_config(documents["vae/config.json"]),
+            c: build(documents[f"{c}/config.json"]) for c in seeded.WEIGHT_FILES if f"{c}/config.json" in documents
         }
     shapes = {
         component: {name: list(p.shape) for name, p in network.named_parameters()}
@@ -94,15 +96,33 @@ def seeded_folder(name: str, documents: dict[str, Any]) -> Path:
     folder, stamp = CACHE / "seeded" / name, json.dumps(documents)
     if not (folder / "stamp").exists() or (folder / "stamp").read_text() != stamp:
         seeded.write_pipeline(folder, recipe(documents))
-        seeded.write_clip_tokenizer(folder / "tokenizer")
+        for number in ("", "_2"):
+            if f"text_encoder{number}/config.json" in documents:
+                seeded.write_clip_tokenizer(folder / f"tokenizer{number}")
         (folder / "stamp").write_text(stamp)
     return folder
 
 
+def pipeline_class(folder: Path) -> tuple[Any, dict[str, Any]]:
+    """The class that a folder names, and the arguments that leave out what gesso has no part in."""
+    name = json.loads((folder / "model_index.json").read_text())["_class_name"]
+    unchecked = {"add_watermarker": False} if "XL" in name else {"safety_checker": None}
+    return getattr(diffusers, name), {"feature_extractor": None, **unchecked}
+
+
 def load(folder: Path) -> Any:
-    pipe = diffusers.StableDiffusionPipeline.from_pretrained(
-        folder, safety_checker=None, feature_extractor=None, requires_safety_checker=False, dtype=torch.float32
+    kind, arguments = pipeline_class(folder)
+    return prepared(kind.from_pretrained(folder, dtype=torch.float32, **arguments), folder)
+
+
+def load_single_file(path: Path, configs: Path, dtype: torch.dtype = torch.float32) -> Any:
+    kind, arguments = pipeline_class(configs)
+    return prepared(
+        kind.from_single_file(path, config=str(configs), local_files_only=True, dtype=dtype, **arguments), configs
     )
+
+
+def prepared(pipe: Any, folder: Path) -> Any:
     pipe.set_progress_bar_config(disable=True)
     pipe.training_config = json.loads((folder / "scheduler/scheduler_config.json").read_text())
     return pipe
@@ -111,10 +131,13 @@ def load(folder: Path) -> Any:
 @torch.no_grad()
 def run_network(pipe: Any, part: str, inputs: dict[str, Array]) -> dict[str, Array]:
     tensors = [torch.from_numpy(value) for value in inputs.values()]
-    if part == "text_encoder":
-        outputs = dict(pipe.text_encoder(*tensors))
+    if part.startswith("text_encoder"):
+        outputs = dict(getattr(pipe, part)(*tensors, output_hidden_states=hasattr(pipe, "text_encoder_2")))
+        outputs |= {f"hidden_states.{i}": state for i, state in enumerate(outputs.pop("hidden_states", ()))}
     elif part == "unet":
-        outputs = {"out_sample": pipe.unet(*tensors).sample}
+        named = dict(zip(inputs, tensors, strict=True))
+        added = {name: named.pop(name) for name in ("text_embeds", "time_ids") if name in named}
+        outputs = {"out_sample": pipe.unet(**named, added_cond_kwargs=added).sample}
     elif part == "vae_encoder":
         outputs = {"latent_parameters": pipe.vae.encode(*tensors).latent_dist.parameters}
     else:
@@ -124,11 +147,11 @@ def run_network(pipe: Any, part: str, inputs: dict[str, Array]) -> dict[str, Arr
 
 def prompt_arguments(pipe: Any, picture: Picture) -> dict[str, Any]:
     """Diffusers cuts a long prompt short, so that one is encoded here, 75 tokens at a time."""
-    tokenizer = pipe.tokenizer
+    tokenizer = pipe.tokenizer or pipe.tokenizer_2
     both = tokenizer([picture.prompt, picture.negative], add_special_tokens=False).input_ids
     longest = max(map(len, both))
     if longest <= 75:
-        return {"prompt": picture.prompt, "negative_prompt": picture.negative}
+        return {"prompt": picture.prompt, "negative_prompt": picture.negative or None}
 
     def encode(ids: list[int]) -> torch.Tensor:
         chunks = [[tokenizer.bos_token_id, *ids[i : i + 75], tokenizer.eos_token_id] for i in range(0, longest, 75)]
@@ -140,17 +163,21 @@ def prompt_arguments(pipe: Any, picture: Picture) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def paint(pipe: Any, picture: Picture, output_type: str = "latent") -> Any:
+def paint(pipe: Any, picture: Picture, output_type: str = "latent", prompts: dict[str, Any] | None = None) -> Any:
     kind = diffusers.EulerDiscreteScheduler if picture.sampler == "euler" else diffusers.DPMSolverMultistepScheduler
     settings = {**pipe.training_config, "timestep_spacing": "linspace"}
     pipe.scheduler = kind.from_config(settings, use_karras_sigmas=picture.schedule == "karras")
+    generator = torch.Generator("cpu").manual_seed(picture.seed)
+    start: dict[str, Any] = {"width": picture.width, "height": picture.height}
+    if "Img2Img" in type(pipe).__name__:  # the refiner, from pure noise; DPM-Solver takes that at unit variance
+        noise = torch.randn((1, 4, picture.height // 8, picture.width // 8), generator=generator)
+        start = {"image": noise, "latents": noise, "strength": 1}
     made = pipe(
-        **prompt_arguments(pipe, picture),
-        width=picture.width,
-        height=picture.height,
+        **(prompts or prompt_arguments(pipe, picture)),
+        **start,
         num_inference_steps=picture.steps,
         guidance_scale=picture.guidance,
-        generator=torch.Generator("cpu").manual_seed(picture.seed),
+        generator=generator,
         output_type=output_type,
     ).images
     return made.numpy() if output_type == "latent" else made[0]
