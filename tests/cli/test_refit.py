@@ -4,12 +4,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cli.support import USAGE, refusal, toy_weights
+from tests.cli.support import TOY, USAGE, refusal, toy_weights
 from tools.program import gesso
 from tools.seeded import WEIGHT_FILES, write_safetensors
 
 
-@pytest.mark.parametrize("component", WEIGHT_FILES)
+@pytest.mark.parametrize("component", TOY["weights"])
 @pytest.mark.parametrize("every", [1, 7])
 def test_refitting_equals_compiling_the_new_weights(own_toy, toy_engine, component, every):
     new = dict(list(toy_weights(component, "new").items())[::every])
