@@ -1,7 +1,7 @@
 """Compares gesso with diffusers, live: full-size models on seeded weights, conversions, the demo model, and real VAEs.
 
-python -m tools.parity [networks] [pictures] [demo] [real-vae] [sdxl-vae] [convert] [single-sd15] [single-sd21]
-                       [single-sdxl]
+python -m tools.parity [networks] [pictures] [demo] [real-vae] [sdxl-vae] [convert] [containers]
+                       [single-sd15] [single-sd21] [single-sdxl]
 """
 
 import sys

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import gguf
+import numpy as np
 import torch
 
 from tools import cases, layouts, original_names, program, seeded
 from tools.cases import Picture
 from tools.reference import families, models
-from tools.seeded import CACHE, relative_error
+from tools.seeded import CACHE, Array, relative_error
 
 # A check's name, and its error; or why it was skipped.
 Results = Iterator[tuple[str, float | str]]
@@ -64,6 +66,42 @@ def conversions() -> Results:
             yield from convert_both_ways(name, Path(folder), *flags)
 
 
+def write_quantised(path: Path, tensors: dict[str, Array]) -> dict[str, Array]:
+    """Writes GGUF, with matrices in Q8_0 where they divide into its blocks. Returns the values that the file holds."""
+    writer, kind, held = gguf.GGUFWriter(path, "sdxl"), gguf.GGMLQuantizationType.Q8_0, dict(tensors)
+    for name, tensor in tensors.items():
+        if tensor.ndim == 2 and tensor.shape[1] % 32 == 0:
+            blocks = gguf.quantize(tensor.astype(np.float32, order="C"), kind)
+            writer.add_tensor(name, blocks, raw_dtype=kind)
+            held[name] = gguf.dequantize(blocks, kind)
+        else:
+            writer.add_tensor(name, np.ascontiguousarray(tensor))
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return held
+
+
+def containers() -> Results:
+    """Toy SDXL in files that PyTorch, diffusers and gguf wrote."""
+    source = families.folder_of("sdxl")
+    pipe, tensors = models.load(source), original_names.single_file(models.recipe(families.FAMILIES["sdxl"]))
+    with scratch() as name:
+        folder = Path(name)
+        for zipped in (True, False):
+            state = {"state_dict": {key: torch.from_numpy(tensor) for key, tensor in tensors.items()}, "global_step": 1}
+            torch.save(state, folder / "a.ckpt", _use_new_zipfile_serialization=zipped)
+            yield f".ckpt in the {'zip' if zipped else 'older'} layout", compare("sdxl", folder / "a.ckpt", pipe)
+        for safe in (True, False):
+            saved = folder / f"saved-{safe}"
+            models.load(source).save_pretrained(saved, safe_serialization=safe, variant="fp16", max_shard_size="8MB")
+            yield f"a folder of fp16 shards in {'safetensors' if safe else '.bin'}", compare("sdxl", saved, pipe)
+        seeded.write_safetensors(folder / "held.safetensors", write_quantised(folder / "a.gguf", tensors))
+        pipe = models.load_single_file(folder / "held.safetensors", source)
+        yield "GGUF with Q8_0", compare("sdxl", folder / "a.gguf", pipe, "--precision", "fp32")
+
+
 def widen_when_needed(network: torch.nn.Module) -> None:
     """Makes an fp16 network compute in fp32. Its transformers, most of SDXL, stay in fp16 until each layer runs."""
 
@@ -107,6 +145,7 @@ def full_size(layout: str, configs: str, *flags: str) -> Results:
 
 GROUPS = {
     "convert": conversions,
+    "containers": containers,
     "single-sd15": lambda: full_size("sd15-pruned-emaonly", "sd15"),
     "single-sd21": lambda: full_size("sd21", "sd21", "--prediction", "v"),
     "single-sdxl": lambda: full_size("sdxl-base", "sdxl-base"),

@@ -121,7 +121,8 @@ FAMILIES = {
     "sdxl": xl(unet([32, 64, 128], [0, 1, 1], 1, 192, transformer_layers_per_block=[1, 3, 2])),
     "refiner": refiner(),
     "inpainting": amended(
-        small(in_channels=9), {"model_index.json": {"_class_name": "StableDiffusionInpaintPipeline", "_diffusers_version": "0.19.0"}}
+        small(in_channels=9),
+        {"model_index.json": {"_class_name": "StableDiffusionInpaintPipeline", "_diffusers_version": "0.19.0"}},
     ),
     "upscaler": upscaler(),
     "lcm": small(time_cond_proj_dim=256),
