@@ -115,7 +115,7 @@ void run_inspect(const settings *s) {
         if (info->engine_version) printf(" of format version %d", info->engine_version);
         printf(", %s", info->precision);
         if (info->clip_skip > 1) printf(", clip skip %d", info->clip_skip);
-        if (info->width) printf(", paints %dx%d by default", info->width, info->height);
+        if (info->width && info->prediction) printf(", paints %dx%d by default", info->width, info->height);
         printf("\n%s", info->summary);
         if (file && file->tensors)
             printf("\n%lld tensors, mostly %s, in a %s file", (long long)file->tensors, file->precision,

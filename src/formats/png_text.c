@@ -18,9 +18,15 @@ static void on_error(png_structp png, png_const_charp message) {
     png_longjmp(png, 1);
 }
 
-// Text may stand after the pixels too, which libpng skips when it is told to leave their chunks alone.
-static bool read_chunks(png_structp png, png_infop info) {
+static int skip_chunk(png_structp png, png_unknown_chunkp chunk) {
+    return 1;
+}
+
+// Text may stand after the pixels too. Their chunks count as unknown ones here, so that they are not decoded.
+static bool read_chunks(png_structp png, png_infop info, size_t file_size) {
     if (setjmp(png_jmpbuf(png))) return false;
+    if (file_size > png_get_chunk_malloc_max(png)) png_set_chunk_malloc_max(png, file_size);
+    png_set_read_user_chunk_fn(png, NULL, skip_chunk);
     png_set_keep_unknown_chunks(png, PNG_HANDLE_CHUNK_NEVER, (png_const_bytep) "IDAT", 1);
     png_read_info(png, info);
     png_read_end(png, info);
@@ -38,7 +44,7 @@ bool png_describe(bytes file, png_facts *facts, gesso_error *err) {
     png_structp png = png_create_read_struct(PNG_LIBPNG_VER_STRING, err, on_error, on_warning);
     png_infop info = png_create_info_struct(png);
     png_set_read_fn(png, &file, on_read);
-    const bool ok = (info || FAIL_MEMORY(err)) && read_chunks(png, info);
+    const bool ok = (info || FAIL_MEMORY(err)) && read_chunks(png, info, file.size);
     if (ok) {
         facts->width = (int)png_get_image_width(png, info);
         facts->height = (int)png_get_image_height(png, info);

@@ -111,8 +111,10 @@ bool read_weight_files(folder *f, const weights_wanted *wanted, const observer *
     if (!s.candidates)
         return FAIL(err, GESSO_NOT_FOUND, "%s is missing, and so is its fp16 variant, and any other, .bin or sharded",
                     folder_path(f, usual).chars);
+    if (ends_with(s.best, ".json") ? !read_index(f, wanted->subfolder, s.best, tensors, err)
+                                   : !read_one(f, s.best, tensors, err))
+        return false;
     report(o, same_string(s.best, usual) && s.candidates == 1 ? GESSO_LOG_DEBUG : GESSO_LOG_NOTE, "weights from %s",
            folder_path(f, s.best).chars);
-    return ends_with(s.best, ".json") ? read_index(f, wanted->subfolder, s.best, tensors, err)
-                                      : read_one(f, s.best, tensors, err);
+    return true;
 }

@@ -1,5 +1,6 @@
 """Single files as people have them: their dialects, their leftovers, and what they lack."""
 
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -80,7 +81,7 @@ def test_case_12_every_spelling_of_the_vaes_attention_in_either_layout(layout, s
 def test_case_13_the_projections_name_tells_which_way_round_it_is():
     name = "conditioner.embedders.1.model.text_projection"
     assert_paints(write(without(original("sdxl"), name) | {f"{name}.weight": original("sdxl")[name].T}), "sdxl")
-    assert "text_projection.weight is missing" in refusal("inspect", write(without(original("sdxl"), name)))
+    assert "text_projection.weight is missing" in refusal("inspect", write(without(original("vega"), name)))
 
 
 def test_case_13_sd2_has_no_use_for_a_projection():
@@ -113,9 +114,9 @@ def test_case_14_an_absent_part_gets_one_message_with_its_cure(file_of, absent, 
 
 
 def test_case_14_a_bare_unet_under_diffusers_names_as_lightning_comes(folder_of):
-    bare = write(weights("sdxl", "unet"))
+    bare = write(weights("vega", "unet"))
     assert "text_encoder, text_encoder_2, vae_decoder" in refusal("generate", "-m", bare, *QUICK)
-    assert_paints(bare, "sdxl", "--text-encoder", folder_of("sdxl"), "--vae", folder_of("sdxl"))
+    assert_paints(bare, "vega", "--text-encoder", folder_of("vega"), "--vae", folder_of("vega"))
 
 
 @pytest.mark.parametrize("prefix", ["", VAE])
@@ -191,6 +192,11 @@ def test_inspect_of_a_picture_and_an_array(file_of):
     assert "a NumPy array (npy), fp32 1x4x2x3" in run("inspect", "a.npy").stdout
     Image.new("L", (3, 2)).save("plain.png")
     assert gesso("inspect", "plain.png")["parameters"] is None
+    pixels, rest = Path("plain.png").read_bytes()[:-12], Path("plain.png").read_bytes()[-12:]
+    note = b"tEXtparameters\0caf\xe9"
+    chunk = (len(note) - 4).to_bytes(4, "big") + note + zlib.crc32(note).to_bytes(4, "big")
+    Path("late.png").write_bytes(pixels + chunk + rest)
+    assert gesso("inspect", "late.png")["parameters"] == "café"
     Path("cut.png").write_bytes(Path("a.png").read_bytes()[:60])
     assert "cut off" in refusal("inspect", "cut.png")
 

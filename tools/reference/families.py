@@ -44,11 +44,11 @@ def amended(documents: Documents, changes: Documents) -> Documents:
     return documents | {name: documents.get(name, {}) | change for name, change in changes.items()}
 
 
-def xl(network: dict[str, Any], time_ids: int = 6) -> Documents:
+def xl(network: dict[str, Any], time_ids: int = 6, id_width: int = 12) -> Documents:
     added = {
         "addition_embed_type": "text_time",
-        "addition_time_embed_dim": 12,
-        "projection_class_embeddings_input_dim": 96 + 12 * time_ids,
+        "addition_time_embed_dim": id_width,
+        "projection_class_embeddings_input_dim": 96 + id_width * time_ids,
         "attention_head_dim": [max(channels // 64, 1) for channels in network["block_out_channels"]],
         "use_linear_projection": True,
     }
@@ -106,9 +106,9 @@ def upscaler() -> Documents:
     return open_clip_family(network, VAE | vae, changes)
 
 
-def pruned(down: list[Any], up: list[Any]) -> Documents:
+def pruned(down: list[Any], up: list[Any], id_width: int) -> Documents:
     depths = {"transformer_layers_per_block": down, "reverse_transformer_layers_per_block": up}
-    return xl(unet([32, 64, 128], [0, 1, 1], 2, 192, mid_block_type="UNetMidBlock2D", **depths))
+    return xl(unet([32, 64, 128], [0, 1, 1], 2, 192, mid_block_type="UNetMidBlock2D", **depths), id_width=id_width)
 
 
 def small(**settings: object) -> Documents:
@@ -126,8 +126,8 @@ FAMILIES = {
     ),
     "upscaler": upscaler(),
     "lcm": small(time_cond_proj_dim=256),
-    "ssd": pruned([[1], [2, 2], [1, 2]], [[1, 1, 3], [2, 1, 1], 1]),
-    "vega": pruned([1, 2, 1], [1, 2, 1]),
+    "ssd": pruned([[1], [2, 2], [1, 2]], [[1, 1, 3], [2, 1, 1], 1], 12),
+    "vega": pruned([1, 2, 1], [1, 2, 1], 256),  # the published width, which a UNet alone is taken to have
     "tiny": models.sd1_documents(CLIP_L, unet([64, 32, 96], [1, 1, 1], 1, 64, mid_block_type=None), VAE),
 }
 # diffusers' single-file reader has no name for an LCM's guidance projection.
