@@ -1,6 +1,9 @@
-"""The other runtimes, each set up as its makers advise for latency. Each measurement gets a process of its own:
+"""The other runtimes, in fp32, each set up as its makers advise for latency. One runs in a process of its own:
 
-python -m tools.bench.peers PEER WORK WIDTH HEIGHT THREADS RUNS
+    python -m tools.bench.peers PEER THREADS KIND WIDTH HEIGHT MODEL
+
+It answers with a line once it is ready, and then with the time of one run for each line that it reads.
+With 0 threads it only makes the files that the peer needs.
 """
 
 import json
@@ -12,117 +15,165 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from tools.seeded import CACHE, Array, values
+from tools.bench.work import Work
+from tools.seeded import CACHE
 
 os.environ["CI"] = "true"  # turns OpenVINO's telemetry off
 
-Network = Callable[[list[Array]], Array]
-MODEL = CACHE / "seeded/sd15"
-STEPS = 20
+Timer = Callable[[], float]
 
 
-def inputs_for(work: str, width: int, height: int) -> list[Array]:
-    cells = height // 8, width // 8
-    if work == "decode":
-        return [values("latents", (1, 4, *cells))]
-    batch = 2 if work == "guided step" else 1
-    return [values("sample", (batch, 4, *cells)), np.array([500], np.float32), values("context", (batch, 77, 768))]
+def timer(run: Callable[[], object]) -> Timer:
+    def seconds() -> float:
+        start = time.perf_counter()
+        run()
+        return time.perf_counter() - start
+
+    return seconds
 
 
-def torch_module(work: str) -> Any:
+def torch_module(work: Work) -> tuple[Any, tuple[Any, ...]]:
+    """The network, and its inputs."""
     import diffusers
     import torch
 
-    class Part(torch.nn.Module):
+    class Decoder(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            kind: Any = diffusers.AutoencoderKL if work == "decode" else diffusers.UNet2DConditionModel
-            self.model = kind.from_pretrained(MODEL / ("vae" if work == "decode" else "unet"), dtype=torch.float32)
+            self.vae = diffusers.AutoencoderKL.from_pretrained(work.folder / "vae", dtype=torch.float32)
 
-        def forward(self, *tensors: torch.Tensor) -> Any:
-            return (self.model.decode if work == "decode" else self.model)(*tensors, return_dict=False)[0]
+        def forward(self, latents: Any) -> Any:
+            return self.vae.decode(latents, return_dict=False)[0]
 
-    return Part().eval()
+    class Denoiser(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.unet = diffusers.UNet2DConditionModel.from_pretrained(work.folder / "unet", dtype=torch.float32)
 
+        def forward(self, sample: Any, timestep: Any, context: Any, pooled: Any = None, sizes: Any = None) -> Any:
+            added = {"text_embeds": pooled, "time_ids": sizes}
+            return self.unet(sample, timestep, context, added_cond_kwargs=added, return_dict=False)[0]
 
-def exported(work: str, width: int, height: int) -> Path:
-    """A folder with the network at this fixed size, for OpenVINO and as ONNX. Made on first use."""
-    folder = CACHE / "peers" / f"{work.replace(' ', '-')}-{width}x{height}"
-    if not (folder / "complete").exists():
-        import openvino
-        import torch
-
-        folder.mkdir(parents=True, exist_ok=True)
-        example = tuple(map(torch.from_numpy, inputs_for(work, width, height)))
-        with torch.no_grad():
-            program = torch.export.export(torch_module(work), example)
-        fixed = openvino.convert_model(program, input=[list(tensor.shape) for tensor in example])
-        openvino.save_model(fixed, folder / "model.xml", compress_to_fp16=False)
-        torch.onnx.export(program, f=folder / "model.onnx", external_data=True, verbose=False)
-        (folder / "complete").touch()
-    return folder
+    torch.set_grad_enabled(False)
+    return (Decoder() if work.kind == "decode" else Denoiser()).eval(), tuple(map(torch.from_numpy, work.inputs()))
 
 
-def open_openvino(work: str, width: int, height: int, threads: int) -> Network:
+def write_openvino(work: Work, path: Path) -> None:
+    import openvino
+    import torch
+
+    module, inputs = torch_module(work)
+    fixed = openvino.convert_model(torch.export.export(module, inputs), input=[list(x.shape) for x in inputs])
+    openvino.save_model(fixed, path, compress_to_fp16=False)
+
+
+def write_onnx(work: Work, path: Path) -> None:
+    import torch
+
+    torch.onnx.export(torch.export.export(*torch_module(work)), f=path, external_data=True, verbose=False)
+
+
+def write_single_file(work: Work, path: Path) -> None:
+    from tools.program import gesso
+
+    gesso("convert", "-m", work.folder, "--to", "safetensors", "--precision", "fp16", "-o", path)
+
+
+EXPORTS = {
+    "OpenVINO": (write_openvino, "model.xml"),
+    "ONNX Runtime": (write_onnx, "model.onnx"),
+    "stable-diffusion.cpp": (write_single_file, "model.safetensors"),
+}
+
+
+def exported(peer: str, work: Work) -> Path:
+    """The network at this fixed size, in the peer's format. Made on first use."""
+    write, name = EXPORTS[peer]
+    path = CACHE / "peers" / (work.model if write is write_single_file else str(work).replace(" ", "-")) / name
+    stamp = path.with_name(f"{name}.complete")
+    if not stamp.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write(work, path)
+        stamp.touch()
+    return path
+
+
+def open_openvino(work: Work, threads: int) -> Timer:
     import openvino
 
     settings = {"PERFORMANCE_HINT": "LATENCY", "INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": threads}
-    compiled = openvino.Core().compile_model(exported(work, width, height) / "model.xml", "CPU", settings)
-    return lambda inputs: compiled(inputs)[0]
+    compiled, inputs = openvino.Core().compile_model(exported("OpenVINO", work), "CPU", settings), work.inputs()
+    return timer(lambda: compiled(inputs))
 
 
-def open_onnxruntime(work: str, width: int, height: int, threads: int) -> Network:
+def open_onnxruntime(work: Work, threads: int) -> Timer:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
-    session = onnxruntime.InferenceSession(exported(work, width, height) / "model.onnx", options)
-    names = [port.name for port in session.get_inputs()]
-    return lambda inputs: session.run(None, dict(zip(names, inputs, strict=True)))[0]
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # or its idle threads would slow gesso's turn
+    session = onnxruntime.InferenceSession(exported("ONNX Runtime", work), options)
+    inputs = {port.name: value for port, value in zip(session.get_inputs(), work.inputs(), strict=True)}
+    return timer(lambda: session.run(None, inputs))
 
 
-def open_pytorch(work: str, width: int, height: int, threads: int) -> Network:
+def open_pytorch(work: Work, threads: int) -> Timer:
     import torch
 
     torch.set_num_threads(threads)
-    torch.set_grad_enabled(False)
-    module = torch_module(work).to(memory_format=torch.channels_last)
-    return lambda inputs: module(*map(torch.from_numpy, inputs)).numpy()
+    module, inputs = torch_module(work)
+    module.to(memory_format=torch.channels_last)
+    return timer(lambda: module(*inputs))
 
 
-PEERS = {"OpenVINO": open_openvino, "ONNX Runtime": open_onnxruntime, "PyTorch": open_pytorch}
+def open_stable_diffusion_cpp(work: Work, threads: int) -> Timer:
+    """It runs only whole pictures, so a picture of one step is timed by its progress reports."""
+    from stable_diffusion_cpp import StableDiffusion
+
+    path = str(exported("stable-diffusion.cpp", work))
+    model = StableDiffusion(
+        path, n_threads=threads, diffusion_flash_attn=True, diffusion_conv_direct=True, verbose=False
+    )
+
+    def seconds() -> float:
+        reports = []
+        model.generate_image(
+            "a house",
+            width=work.width,
+            height=work.height,
+            cfg_scale=7 if work.kind == "guided step" else 1,
+            sample_method="euler",
+            sample_steps=1,
+            progress_callback=lambda step, steps, took: reports.append((step == steps == 1, took, time.perf_counter())),
+        )
+        took, ended = next((took, at) for is_the_step, took, at in reports if is_the_step)
+        return float(time.perf_counter() - ended if work.kind == "decode" else took)
+
+    return seconds
 
 
-def seconds_for(network: Network, inputs: list[Array]) -> float:
-    start = time.perf_counter()
-    network(inputs)
-    return time.perf_counter() - start
-
-
-def time_picture(peer: str, width: int, height: int, threads: int) -> float:
-    """Only the steps and the decoding count. Loading, the prompt and the file are left out, in the peer's favour."""
-    total = 0.0
-    for work, count in (("guided step", STEPS), ("decode", 1)):
-        network, inputs = PEERS[peer](work, width, height, threads), inputs_for(work, width, height)
-        total += sum(seconds_for(network, inputs) for _ in range(count))
-        del network
-    return total
+PEERS = {
+    "OpenVINO": open_openvino,
+    "ONNX Runtime": open_onnxruntime,
+    "PyTorch": open_pytorch,
+    "stable-diffusion.cpp": open_stable_diffusion_cpp,
+}
 
 
 def main() -> None:
-    peer, work = sys.argv[1:3]
-    width, height, threads, runs = map(int, sys.argv[3:])
-    if peer == "export":
-        exported(work, width, height)
-        seconds = 0.0
-    elif work == "picture":
-        seconds = time_picture(peer, width, height, threads)
-    else:
-        network, inputs = PEERS[peer](work, width, height, threads), inputs_for(work, width, height)
-        seconds = min(seconds_for(network, inputs) for _ in range(runs))
-    print(json.dumps({"seconds": seconds, "memory": 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss}))
+    peer, threads, kind, width, height, model = sys.argv[1:]
+    work = Work(kind, int(width), int(height), model)
+    answers = os.fdopen(os.dup(1), "w", buffering=1)
+    os.dup2(2, 1)  # whatever a peer prints stays out of the answers
+    if threads == "0":
+        exported(peer, work)
+        return
+    Path("/proc/self/oom_score_adj").write_text("1000")  # if it does not fit in memory, it alone is ended
+    run = PEERS[peer](work, int(threads))
+    print("{}", file=answers)
+    for _ in sys.stdin:
+        seconds, memory = run(), 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        print(json.dumps({"seconds": seconds, "memory": memory}), file=answers)
 
 
 if __name__ == "__main__":

@@ -1,0 +1,156 @@
+"""Times gesso on full-size models with seeded weights, beside its peers. Run nothing else meanwhile.
+
+    python -m tools.bench [GROUP...]
+
+Prints each figure, and draws build/bench.svg. The peers' exports stay in the user's cache, and take about 30 GB.
+"""
+
+import importlib.util
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from functools import cache
+from pathlib import Path
+
+from tools.bench import chart, engines
+from tools.bench.race import TURNS, DoesNotFit, Race, race, race_for_picture, threads, time_gesso
+from tools.bench.work import STEPS, Work
+from tools.program import BUILD, gesso
+
+Figures = Iterator[tuple[str, str]]
+PEERS = ["OpenVINO", "ONNX Runtime", "PyTorch"]
+STEP, DECODE = Work("guided step"), Work("decode")
+PROMPT = "a red house on a green hill at sunset"
+
+
+@cache
+def prepare(model: str) -> Path:
+    """In a process of its own, so that this one stays small."""
+    script = f"from tools.reference import models; models.seeded_folder({model!r}, models.FULL_SIZE[{model!r}])"
+    subprocess.run([sys.executable, "-c", script], check=True)
+    work = Work("step", model=model)
+    gesso("compile", "-m", work.folder, "-o", work.engine)
+    return work.engine
+
+
+def describe(r: Race) -> tuple[str, str]:
+    ours, theirs = (
+        f"{r.seconds:.2f} s, {r.memory / 1e9:.2f} GB",
+        f"{r.peer_seconds:.2f} s, {r.peer_memory / 1e9:.2f} GB",
+    )
+    return f"{r.work}, {r.peer}", f"{r.ratio:.2f}x ({ours} against {theirs})"
+
+
+@cache
+def races(work: Work) -> list[Race]:
+    prepare(work.model)
+    return [race(peer, work) for peer in PEERS]
+
+
+def closest_peer(work: Work) -> str:
+    return min(races(work), key=lambda r: r.ratio).peer
+
+
+def speed() -> Figures:
+    for work in (STEP, DECODE):
+        yield from map(describe, races(work))
+    optional = []
+    if importlib.util.find_spec("stable_diffusion_cpp"):
+        optional = [race("stable-diffusion.cpp", work, turns=1) for work in (STEP, DECODE)]
+        yield from map(describe, optional)
+    else:
+        yield "stable-diffusion.cpp", "skipped: the package stable-diffusion-cpp-python is not installed"
+    panels = {"Guided UNet step": races(STEP) + optional[:1], "VAE decode": races(DECODE) + optional[1:]}
+    chart.draw(dict(panels), BUILD / "bench.svg")
+
+
+def paint(model: Path, *flags: object) -> object:
+    return gesso("generate", "-m", model, "-p", PROMPT, "-s", 0, "-o", BUILD / "bench.png", *flags)
+
+
+def picture() -> Figures:
+    peers = closest_peer(STEP), closest_peer(DECODE)
+    yield describe(race_for_picture(*peers, lambda: paint(STEP.engine, "--steps", STEPS)))
+
+
+def shapes() -> Figures:
+    for width, height in ((768, 512), (520, 392)):
+        for work in (STEP, DECODE):
+            yield describe(race(closest_peer(work), Work(work.kind, width, height), turns=2))
+    yield describe(race(closest_peer(STEP), Work("step"), turns=2))
+
+
+def scaling() -> Figures:
+    engine = prepare("sd15")
+    turns = [[time_gesso(STEP, "-t", count)[0] for count in (1, 2)] for _ in range(TURNS)]
+    one, two = map(min, zip(*turns, strict=True))
+    yield "guided step, two threads against one", f"{one / two:.2f}x ({two:.2f} s against {one:.2f} s)"
+    for count in (threads(), 64):
+        stages = gesso("bench", "-m", engine, "--profile", "--runs", 1, "-t", count)["stages"]
+        for name, stage in stages.items():
+            profile = stage["profile"]
+            heavy = [layer["pieces"] for layer in profile["layers"] if layer["flops"] > 1e9]
+            pieces = f"layers over 1 GFLOP have {min(heavy)} pieces or more, median {statistics.median(heavy):.0f}"
+            yield f"{name} on {count} threads", f"{profile['serial_share']:.2%} serial; {pieces}"
+
+
+def memory() -> Figures:
+    engine = prepare("sd15")
+    folder = gesso("bench", "-m", STEP.folder, "--warmup", 0, "--runs", 1)
+    yield "picture from a diffusers folder: peak memory", f"{folder['peak_memory'] / 1e9:.2f} GB"
+    for side in (512, 1024):
+        flags = ("--part", "vae_decoder", "--shapes", f"latent_sample:1x4x{side // 8}x{side // 8}")
+        result = gesso("bench", "-m", engine, *flags, "--warmup", 0, "--runs", 1)
+        yield f"decode {side}x{side}: peak memory", f"{result['peak_memory'] / 1e9:.2f} GB"
+
+
+def engine_costs() -> Figures:
+    prepare("sd15")
+    yield from engines.figures()
+
+
+def kernels() -> Figures:
+    subprocess.run(["cmake", "--build", BUILD, "--target", "kernel_bench"], check=True, stdout=subprocess.DEVNULL)
+    for part in ("unet", "vae_decoder"):
+        with tempfile.TemporaryDirectory() as folder:
+            gesso("inspect", prepare("sd15"), "--part", part, "--dump-ir", folder)
+            listing = max(Path(folder).iterdir())
+            yield f"kernels of the {part}", "\n" + subprocess.check_output([BUILD / "kernel_bench", listing], text=True)
+
+
+def sdxl() -> Figures:
+    """gesso's peak memory here is that of a whole picture, since its steps are timed within one."""
+    prepare("sdxl")
+    for peer in PEERS:
+        try:
+            yield describe(race(peer, Work("step", 1024, 1024, "sdxl"), turns=1))
+        except DoesNotFit as reason:
+            yield "sdxl step 1024x1024", f"skipped: {reason}"
+
+
+GROUPS: dict[str, Callable[[], Figures]] = {
+    "speed": speed,
+    "picture": picture,
+    "shapes": shapes,
+    "scaling": scaling,
+    "memory": memory,
+    "engines": engine_costs,
+    "kernels": kernels,
+    "sdxl": sdxl,
+}
+
+
+def main() -> None:
+    if unknown := set(sys.argv[1:]) - set(GROUPS):
+        sys.exit(f"there is no benchmark {unknown.pop()}; they are {', '.join(GROUPS)}")
+    isa = next(device["isa"] for device in gesso("devices")["devices"] if device["usable"])
+    print(f"{threads()} threads, {isa}", flush=True)
+    for group in sys.argv[1:] or GROUPS:
+        for name, figure in GROUPS[group]():
+            print(f"{name}: {figure}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,38 @@
+"""What is timed: one piece of work, on a full-size model with seeded weights."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tools.seeded import CACHE, Array, values
+
+STEPS = 20
+
+
+@dataclass(frozen=True)
+class Work:
+    kind: str  # "guided step", "step" or "decode"
+    width: int = 512
+    height: int = 512
+    model: str = "sd15"
+
+    def __str__(self) -> str:
+        return f"{self.model} {self.kind} {self.width}x{self.height}"
+
+    @property
+    def folder(self) -> Path:
+        return CACHE / "seeded" / self.model
+
+    @property
+    def engine(self) -> Path:
+        return self.folder.with_suffix(".gesso")
+
+    def inputs(self) -> list[Array]:
+        cells = self.height // 8, self.width // 8
+        if self.kind == "decode":
+            return [values("latents", (1, 4, *cells))]
+        batch = 2 if self.kind == "guided step" else 1
+        shapes: list[tuple[int, ...]] = [(77, 768)] if self.model == "sd15" else [(77, 2048), (1280,), (6,)]
+        conditions = [values("condition", (batch, *shape)) for shape in shapes]
+        return [values("sample", (batch, 4, *cells)), np.array([500], np.float32), *conditions]
