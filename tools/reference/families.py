@@ -176,7 +176,7 @@ def record_family(name: str) -> dict[str, Array]:
     pipe = models.load(folder_of(name))
     if name not in NOT_READ_AS_SINGLE_FILE:
         check_original_names(name, pipe)
-    arrays = {}
+    arrays: dict[str, Array] = {}
     for part, inputs in cases.family_inputs(name, FAMILIES[name]).items():
         arrays |= {f"{part}/{output}": value for output, value in models.run_network(pipe, part, inputs).items()}
     if name not in cases.NEED_A_PICTURE:
