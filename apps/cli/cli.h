@@ -111,6 +111,6 @@ void run_network(const settings *s);
 void run_bench(const settings *s);
 void run_inspect(const settings *s);
 // Prints what a file is that is not a model.
-void inspect_file(const settings *s, const gesso_file_info *info);
+void inspect_file(const settings *s, const gesso_file_info *f);
 void run_refit(const settings *s);
 void run_devices(const settings *s);

@@ -49,6 +49,7 @@ static json_t *read_scalar(const yaml_event_t *event) {
     return number ? number : json_string(word);
 }
 
+// NOLINTBEGIN(misc-no-recursion): up to MAX_NESTING
 static json_t *read_value(reader *r, const yaml_event_t *event, int depth);
 
 // Gives NULL in *value at the end of a list or a mapping.
@@ -113,6 +114,7 @@ static json_t *read_value(reader *r, const yaml_event_t *event, int depth) {
     if (value && anchor) json_object_set(r->anchors, (const char *)anchor, value);
     return value;
 }
+// NOLINTEND(misc-no-recursion)
 
 static json_t *parse(const text *decoded, const char *name, gesso_error *err) {
     reader r = {.anchors = json_object(), .name = name, .err = err};

@@ -49,7 +49,7 @@ typedef struct {
 // `time_id_count` is the family's.
 void unet_read_config(config *c, int time_id_count, unet_config *unet);
 bool unet_takes(const unet_config *c, condition kind);
-void unet_describe(const unet_config *unet, int pixels_per_cell, int context_length, network *n);
+void unet_describe(const unet_config *c, int pixels_per_cell, int context_length, network *n);
 // The result is in PyTorch's order.
 tensor unet(scope m, const unet_config *c, unet_inputs in);
 
