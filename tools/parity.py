@@ -18,6 +18,7 @@ from skimage import data
 from tools import cases, parity_families, program
 from tools.cases import Picture
 from tools.parity_families import Results
+from tools.parity_outliers import outliers
 from tools.reference import models
 from tools.seeded import AGREEMENT, ROOT, Array, relative_error
 
@@ -87,6 +88,7 @@ GROUPS: dict[str, Callable[[], Results]] = {
     "demo": demo,
     "real-vae": lambda: real_vae("stabilityai/sd-vae-ft-mse", "stabilityai/sd-vae-ft-ema"),
     "sdxl-vae": lambda: real_vae("stabilityai/sdxl-vae"),
+    "outliers": outliers,
     **parity_families.GROUPS,
 }
 

@@ -24,6 +24,11 @@ static const struct {
     {"other", "a Stable Diffusion 3 model", FOREIGN, {"joint_blocks."}, true},
     {"other", "a Stable Video Diffusion model", FOREIGN, {".time_stack."}, true},
     {"other", "a Stable unCLIP model", "It needs an image encoder, which gesso lacks", {"noise_augmentor."}, true},
+    {"other",
+     "a model in scaled fp8",
+     "gesso runs Stable Diffusion in plain fp8, without such scales; use a file of that kind, or in fp16",
+     {".scale_weight", ".weight_scale"},
+     true},
     {"other", "an ESRGAN upscaler", FOREIGN, {".rdb1.", ".RDB1."}},
 };
 

@@ -151,6 +151,7 @@ def zeros(**shapes):
         ({"<cat-toy>": np.zeros(768, "f")}, "embedding for SD 1.x"),
         (zeros(input_hint_block__0__weight=(1,), time_embed__0__weight=(1,)), "a ControlNet"),
         (zeros(double_blocks__0__weight=(1,), vae__decoder__conv_in__weight=(1,)), "a FLUX model"),
+        (zeros(model__diffusion_model__out__2__scale_weight=(1,)), "scaled fp8"),
         (zeros(fc__weight=(2, 2), fc__bias=(2,)), "no UNet, text encoder or VAE"),
     ],
 )

@@ -28,8 +28,7 @@ PROMPT = "a red house on a green hill at sunset"
 @cache
 def prepare(model: str) -> Path:
     """In a process of its own, so that this one stays small."""
-    script = f"from tools.reference import models; models.seeded_folder({model!r}, models.FULL_SIZE[{model!r}])"
-    subprocess.run([sys.executable, "-c", script], check=True)
+    subprocess.run([sys.executable, "-m", "tools.bench.seed", model], check=True)
     work = Work("step", model=model)
     gesso("compile", "-m", work.folder, "-o", work.engine)
     return work.engine

@@ -165,10 +165,10 @@ def main() -> None:
     work = Work(kind, int(width), int(height), model)
     answers = os.fdopen(os.dup(1), "w", buffering=1)
     os.dup2(2, 1)  # whatever a peer prints stays out of the answers
+    Path("/proc/self/oom_score_adj").write_text("1000")  # if it does not fit in memory, it alone is ended
     if threads == "0":
         exported(peer, work)
         return
-    Path("/proc/self/oom_score_adj").write_text("1000")  # if it does not fit in memory, it alone is ended
     run = PEERS[peer](work, int(threads))
     print("{}", file=answers)
     for _ in sys.stdin:
