@@ -2,10 +2,10 @@
 find_package(PkgConfig REQUIRED)
 pkg_check_modules(JANSSON REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET jansson libpng libutf8proc libxxhash libcrypto libcurl zlib
-                  yaml-0.1)
+                  yaml-0.1 libjpeg libwebp libwebpdemux libwebpmux lcms2)
 set(library_dependencies PkgConfig::DEPENDENCIES Threads::Threads m)
 
-add_rooms(upper formats models diffusion api)
+add_rooms(upper imaging formats models diffusion api)
 target_link_libraries(upper PRIVATE PkgConfig::DEPENDENCIES)
 set(library_objects ${core_objects} $<TARGET_OBJECTS:upper>)
 

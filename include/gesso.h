@@ -341,9 +341,32 @@ GESSO_API gesso_status gesso_generate_check(const gesso_generate_options *option
 // Paints one picture. Calls on the same model take turns.
 GESSO_API gesso_status gesso_generate(gesso_model *model, const gesso_generate_options *options, gesso_image **image,
                                       gesso_error *error);
-// Writes a PNG that holds the parameters. Missing folders are made; a failure leaves an older file whole.
-GESSO_API gesso_status gesso_image_save(const gesso_image *image, const char *path, gesso_error *error);
+
+// ---- Pictures as files ----
+
+// Reads a PNG, JPEG or WebP as a viewer shows it: upright, and in sRGB. The parameters are NULL if it has none.
+GESSO_API gesso_status gesso_image_load(const char *path, gesso_image **image, gesso_error *error);
+GESSO_API gesso_status gesso_image_decode(const void *data, size_t size, gesso_image **image, gesso_error *error);
+// For the images that the library hands out.
 GESSO_API void gesso_image_free(gesso_image *image);
+
+typedef struct gesso_save_options {
+    size_t size;
+    const char *format; // "png", "jpeg" or "webp"; NULL: as the path's extension says, or else PNG
+    int quality;        // of a JPEG or WebP, from 1 to 100, at which a WebP loses nothing; 95 by default
+} gesso_save_options;
+
+GESSO_API void gesso_save_options_defaults(gesso_save_options *options, size_t size);
+#define gesso_save_options_init(options) gesso_save_options_defaults(options, sizeof(gesso_save_options))
+
+// Writes a picture with its parameters inside. Missing folders are made; a failure leaves an older file whole.
+GESSO_API gesso_status gesso_image_save(const gesso_image *image, const char *path, gesso_error *error);
+GESSO_API gesso_status gesso_image_save_with(const gesso_image *image, const gesso_save_options *options,
+                                             const char *path, gesso_error *error);
+// Gives the file's bytes, which are for gesso_free.
+GESSO_API gesso_status gesso_image_encode(const gesso_image *image, const gesso_save_options *options, void **data,
+                                          size_t *size, gesso_error *error);
+GESSO_API void gesso_free(void *data);
 
 // Tells, before the slow work, whether a file could be written at `path`. Makes its missing folders.
 GESSO_API gesso_status gesso_check_writable(const char *path, gesso_error *error);

@@ -14,6 +14,9 @@ build cmake                   program cmake
 build pkg-config              program pkg-config
 build libjansson-dev          library jansson
 build libpng-dev              library libpng
+build libjpeg-dev             library libjpeg
+build libwebp-dev             library libwebpmux
+build liblcms2-dev            library lcms2
 build libutf8proc-dev         library libutf8proc
 build libxxhash-dev           library libxxhash
 build libssl-dev              library libcrypto

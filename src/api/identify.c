@@ -3,7 +3,7 @@
 
 #include "formats/file_kind.h"
 #include "formats/npy.h"
-#include "formats/png_text.h"
+#include "formats/picture.h"
 #include "models/classify.h"
 
 #include <stdlib.h>
@@ -18,10 +18,10 @@ static void set_shape(gesso_file_info *info, const shape *s) {
     memcpy(info->shape, s->dims, s->rank * sizeof *s->dims);
 }
 
-static bool identify_png(bytes file, file_record *r, gesso_error *err) {
-    png_facts facts = {0};
-    r->public = (gesso_file_info){"picture", "a picture", .container = "PNG"};
-    bool ok = png_describe(file, &facts, err);
+static bool identify_picture(bytes file, file_record *r, gesso_error *err) {
+    picture_facts facts = {0};
+    r->public = (gesso_file_info){"picture", "a picture", .container = codec_of_content(file)->name};
+    bool ok = picture_describe(file, &facts, err);
     set_shape(&r->public, &SHAPE(facts.height, facts.width));
     if (ok && facts.parameters.length) {
         r->public.title = "a generated picture";
@@ -66,8 +66,7 @@ static bool describe_weights(const checkpoint *c, file_record *r, gesso_error *e
 static bool identify(bytes file, const char *path, file_record *r, gesso_error *err) {
     const file_kind kind = file_kind_of(file);
     if (kind == FILE_NPY) return identify_array(file, r, err) || FAIL_WITHIN(err, "%s", path);
-    if (bytes_start_with(file, "\x89PNG")) return identify_png(file, r, err) || FAIL_WITHIN(err, "%s", path);
-    if (kind == FILE_PICTURE) r->public = (gesso_file_info){"picture", "a picture", .container = "JPEG"};
+    if (kind == FILE_PICTURE) return identify_picture(file, r, err) || FAIL_WITHIN(err, "%s", path);
     if (kind == FILE_ENGINE) r->public = (gesso_file_info){"engine", "an engine", true, "gesso"};
     if (r->public.kind) return true;
     checkpoint c = {0};

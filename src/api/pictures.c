@@ -1,7 +1,5 @@
 #include "api/api.h"
 
-#include "formats/picture.h"
-
 #include <stdlib.h>
 
 static const gesso_generate_options DEFAULTS = {.size = sizeof DEFAULTS, .steps = 20, .cfg_scale = 7, .seed = -1};
@@ -40,25 +38,4 @@ gesso_status gesso_generate(gesso_model *m, const gesso_generate_options *option
     if (!ok) gesso_image_free(image);
     if (image_out) *image_out = ok ? image : NULL;
     return conclude(ok, &err, error);
-}
-
-gesso_status gesso_image_save(const gesso_image *image, const char *path, gesso_error *error) {
-    gesso_error err;
-    return conclude(require(image, "image", &err) && require(path, "path", &err) &&
-                        picture_write(path, image->pixels, image->width, image->height, image->parameters, &err),
-                    &err, error);
-}
-
-gesso_status gesso_image_check_path(const char *path, gesso_error *error) {
-    gesso_error err;
-    return conclude(require(path, "path", &err) && picture_check_name(path, &err) && file_check_writable(path, &err),
-                    &err, error);
-}
-
-void gesso_image_free(gesso_image *image) {
-    if (!image) return;
-    free(image->pixels);
-    free(image->parameters);
-    free(image->latents.data);
-    free(image);
 }

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "formats/engine_file.h"
+#include "formats/picture.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -19,8 +20,6 @@ static const struct {
     {"L119547037146038801333356", FILE_PICKLE},
     {"GGUF", FILE_GGUF},
     {"\x93NUMPY", FILE_NPY},
-    {"\x89PNG", FILE_PICTURE},
-    {"\xff\xd8\xff", FILE_PICTURE},
     {"version https://git-lfs", FILE_LFS_POINTER},
 };
 
@@ -47,6 +46,7 @@ file_kind file_kind_of(bytes file) {
         return FILE_SAFETENSORS;
     for (size_t i = 0; i < COUNT_OF(SIGNATURES); i++)
         if (bytes_start_with(file, SIGNATURES[i].magic)) return SIGNATURES[i].kind;
+    if (codec_of_content(file)) return FILE_PICTURE;
     uint8_t first_mark = 0;
     for (size_t i = 0; i < file.size && i < 512; i++) {
         if (file.data[i] < '\t') return FILE_UNKNOWN;

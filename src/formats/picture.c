@@ -1,71 +1,83 @@
 #include "formats/picture.h"
 
 #include "base/file.h"
-#include "base/text.h"
+#include "formats/file_kind.h"
+#include "formats/plain_text.h"
 
-#include <png.h>
 #include <strings.h>
 
-bool picture_check_name(const char *path, gesso_error *err) {
-    const char *extension = strrchr(path_basename(path), '.');
-    return (extension && strcasecmp(extension, ".png") == 0) ||
-           FAIL(err, GESSO_INVALID_ARGUMENT, "%s: gesso writes PNG pictures, so the name must end in .png", path);
+static const picture_codec *const CODECS[] = {&png_codec, &jpeg_codec, &webp_codec};
+
+// What people often have, and should be told to convert.
+static const struct {
+    size_t offset;
+    const char *magic, *name;
+} OTHER_KINDS[] = {{0, "GIF8", "GIF"},      {0, "II*", "TIFF"},      {0, "8BPS", "Photoshop"}, {0, "BM", "BMP"},
+                   {4, "ftyphei", "HEIC"}, {4, "ftypmif1", "HEIC"}, {4, "ftypavi", "AVIF"},  {4, "JXL ", "JPEG XL"}};
+
+const picture_codec *codec_of_content(bytes file) {
+    for (size_t i = 0; i < COUNT_OF(CODECS); i++)
+        if (CODECS[i]->recognises(file)) return CODECS[i];
+    return NULL;
 }
 
-// False if the text has characters that Latin-1 lacks.
-static bool append_latin1(text *out, const char *utf8) {
-    for (const uint8_t *c = (const uint8_t *)utf8; *c; c++) {
-        uint8_t letter = *c;
-        if (letter >= 0x80) {
-            if ((letter & 0xfe) != 0xc2 || !c[1]) return false;
-            letter = (uint8_t)(letter << 6 | (*++c & 0x3f));
-        }
-        text_append(out, &letter, 1);
+const picture_codec *codec_named(const char *extension) {
+    for (size_t i = 0; i < COUNT_OF(CODECS); i++)
+        for (size_t j = 0; j < COUNT_OF(CODECS[i]->extensions); j++)
+            if (CODECS[i]->extensions[j] && strcasecmp(extension, CODECS[i]->extensions[j]) == 0) return CODECS[i];
+    return NULL;
+}
+
+const picture_codec *codec_of_path(const char *path, gesso_error *err) {
+    const char *dot = strrchr(path_basename(path), '.');
+    const picture_codec *codec = dot ? codec_named(dot + 1) : NULL;
+    if (!codec)
+        error_set(err, GESSO_INVALID_ARGUMENT,
+                  "%s: gesso writes PNG, JPEG and WebP pictures, so the name must end in .png, .jpg or .webp", path);
+    return codec;
+}
+
+bool picture_begin(raster *out, int64_t width, int64_t height, int channels, gesso_error *err) {
+    if (width * height > MAX_PICTURE_PIXELS)
+        return FAIL(err, GESSO_UNSUPPORTED, "the picture is %lldx%lld, over the limit of %d million pixels",
+                    (long long)width, (long long)height, MAX_PICTURE_PIXELS / 1000000);
+    return raster_create(out, (int)width, (int)height, channels, err);
+}
+
+static bool finish_facts(picture_facts *facts, gesso_error *err) {
+    const int width = facts->width, height = facts->height;
+    if (facts->orientation < 1 || facts->orientation > 8) facts->orientation = 1;
+    facts->width = facts->orientation < 5 ? width : height;
+    facts->height = facts->orientation < 5 ? height : width;
+    if (!text_finish(&facts->parameters, err)) return false;
+    text found = facts->parameters;
+    facts->parameters = (text){0};
+    append_valid_utf8(&facts->parameters, found.chars);
+    text_free(&found);
+    return text_finish(&facts->parameters, err);
+}
+
+bool picture_describe(bytes file, picture_facts *facts, gesso_error *err) {
+    const picture_codec *codec = codec_of_content(file);
+    if (!codec) return FAIL(err, GESSO_BAD_FILE, "this is not a PNG, JPEG or WebP picture");
+    return codec->describe(file, facts, err) && finish_facts(facts, err);
+}
+
+static bool refuse_picture(bytes file, const char *name, gesso_error *err) {
+    for (size_t i = 0; i < COUNT_OF(OTHER_KINDS); i++) {
+        const size_t offset = OTHER_KINDS[i].offset;
+        if (file.size > offset && bytes_start_with((bytes){file.data + offset, file.size - offset}, OTHER_KINDS[i].magic))
+            return FAIL(err, GESSO_UNSUPPORTED, "%s: gesso does not read %s pictures; save it as PNG, JPEG or WebP",
+                        name, OTHER_KINDS[i].name);
     }
-    return true;
+    return refuse_file(file, name, "a PNG, JPEG or WebP picture", err);
 }
 
-static void on_write(png_structp png, png_bytep data, size_t size) {
-    text_append(png_get_io_ptr(png), data, size);
-}
-
-static void on_flush(png_structp png) {}
-
-static void on_warning(png_structp png, png_const_charp message) {}
-
-static void on_error(png_structp png, png_const_charp message) {
-    error_set(png_get_error_ptr(png), GESSO_IO_ERROR, "cannot encode the PNG: %s", message);
-    png_longjmp(png, 1);
-}
-
-static bool encode(png_structp png, png_infop info, const uint8_t *pixels, int width, int height, png_text *note) {
-    if (setjmp(png_jmpbuf(png))) return false;
-    png_set_IHDR(png, info, width, height, 8, PNG_COLOR_TYPE_RGB, PNG_INTERLACE_NONE, PNG_COMPRESSION_TYPE_DEFAULT,
-                 PNG_FILTER_TYPE_DEFAULT);
-    if (note->text) png_set_text(png, info, note, 1);
-    png_write_info(png, info);
-    for (size_t y = 0; y < (size_t)height; y++) png_write_row(png, pixels + y * width * 3);
-    png_write_end(png, NULL);
-    return true;
-}
-
-bool picture_write(const char *path, const uint8_t *pixels, int width, int height, const char *parameters,
-                   gesso_error *err) {
-    if (!picture_check_name(path, err)) return false;
-    // As A1111 does: tEXt where Latin-1 will do, and iTXt otherwise.
-    text latin1 = {0}, file = {0};
-    png_text note = {.compression = PNG_ITXT_COMPRESSION_NONE, .key = "parameters", .text = (char *)parameters};
-    if (parameters && append_latin1(&latin1, parameters) && text_finish(&latin1, err)) {
-        note.compression = PNG_TEXT_COMPRESSION_NONE;
-        note.text = latin1.chars;
-    }
-    png_structp png = png_create_write_struct(PNG_LIBPNG_VER_STRING, err, on_error, on_warning);
-    png_infop info = png_create_info_struct(png);
-    png_set_write_fn(png, &file, on_write, on_flush);
-    const bool ok = (info || FAIL_MEMORY(err)) && encode(png, info, pixels, width, height, &note) &&
-                    text_finish(&file, err) && file_write(path, file.chars, file.length, err);
-    png_destroy_write_struct(&png, &info);
-    text_free(&latin1);
-    text_free(&file);
-    return ok;
+bool picture_decode(bytes file, const char *name, picture_facts *facts, raster *out, gesso_error *err) {
+    const picture_codec *codec = codec_of_content(file);
+    if (!codec) return refuse_picture(file, name, err);
+    if (!codec->decode(file, facts, out, err) || !finish_facts(facts, err)) return FAIL_WITHIN(err, "%s", name);
+    raster upright = {0};
+    return facts->orientation == 1 ||
+           raster_replace(out, &upright, raster_turn_upright(out, facts->orientation, &upright, err));
 }

@@ -1,0 +1,109 @@
+// Pictures to and from files and bytes.
+#include "api/api.h"
+
+#include "formats/picture.h"
+#include "formats/plain_text.h"
+
+#include <stdlib.h>
+
+static const gesso_save_options DEFAULTS = {.size = sizeof DEFAULTS, .quality = 95};
+
+void gesso_save_options_defaults(gesso_save_options *options, size_t size) {
+    write_options(options, size, &DEFAULTS);
+}
+
+static bool decode_image(bytes file, const char *name, gesso_image **out, gesso_error *err) {
+    picture_facts facts = {0};
+    raster r = {0};
+    if (picture_decode(file, name, &facts, &r, err) && (*out = allocate(1, sizeof **out, err))) {
+        if (!facts.parameters.length) text_free(&facts.parameters);
+        **out = (gesso_image){r.width, r.height, r.channels, r.pixels, .seed = -1, .parameters = facts.parameters.chars};
+        return true;
+    }
+    raster_free(&r);
+    text_free(&facts.parameters);
+    return false;
+}
+
+gesso_status gesso_image_decode(const void *data, size_t size, gesso_image **image, gesso_error *error) {
+    gesso_error err;
+    if (image) *image = NULL;
+    return conclude(require(data, "data", &err) && require(image, "place for the image", &err) &&
+                        decode_image((bytes){data, size}, "the picture", image, &err),
+                    &err, error);
+}
+
+gesso_status gesso_image_load(const char *path, gesso_image **image, gesso_error *error) {
+    gesso_error err;
+    bytes file = {0};
+    if (image) *image = NULL;
+    const bool ok = require(path, "path", &err) && require(image, "place for the image", &err) &&
+                    file_map(path, &file, &err) && decode_image(file, path, image, &err);
+    file_unmap(file);
+    return conclude(ok, &err, error);
+}
+
+// Without a format in the options, the path's extension tells, and without a path it is PNG.
+static bool encode_image(const gesso_image *image, const gesso_save_options *options, const char *path, text *file,
+                         gesso_error *err) {
+    gesso_save_options o = DEFAULTS;
+    if (!require(image, "image", err) || !check_image(image, "image", err) || !read_options(&o, options, err))
+        return false;
+    if (o.quality < 1 || o.quality > BEST_QUALITY)
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "the quality is %d, but must be from 1 to %d", o.quality, BEST_QUALITY);
+    const picture_codec *codec = o.format ? codec_named(o.format) : path ? codec_of_path(path, err) : &png_codec;
+    if (!codec)
+        return o.format && FAIL(err, GESSO_INVALID_ARGUMENT, "there is no format '%s'; choose png, jpeg or webp", o.format);
+    const raster r = raster_of(image);
+    text parameters = {0};
+    if (image->parameters) append_valid_utf8(&parameters, image->parameters);
+    const bool ok = text_finish(&parameters, err) &&
+                    codec->encode(&r, parameters.length ? parameters.chars : NULL, o.quality, file, err) &&
+                    text_finish(file, err);
+    text_free(&parameters);
+    return ok;
+}
+
+gesso_status gesso_image_encode(const gesso_image *image, const gesso_save_options *options, void **data, size_t *size,
+                                gesso_error *error) {
+    gesso_error err;
+    text file = {0};
+    const bool ok = require(data, "place for the data", &err) && require(size, "place for the size", &err) &&
+                    encode_image(image, options, NULL, &file, &err);
+    if (!ok) text_free(&file);
+    if (data) *data = file.chars;
+    if (size) *size = file.length;
+    return conclude(ok, &err, error);
+}
+
+void gesso_free(void *data) {
+    free(data);
+}
+
+gesso_status gesso_image_save_with(const gesso_image *image, const gesso_save_options *options, const char *path,
+                                   gesso_error *error) {
+    gesso_error err;
+    text file = {0};
+    const bool ok = require(path, "path", &err) && encode_image(image, options, path, &file, &err) &&
+                    file_write(path, file.chars, file.length, &err);
+    text_free(&file);
+    return conclude(ok, &err, error);
+}
+
+gesso_status gesso_image_save(const gesso_image *image, const char *path, gesso_error *error) {
+    return gesso_image_save_with(image, NULL, path, error);
+}
+
+gesso_status gesso_image_check_path(const char *path, gesso_error *error) {
+    gesso_error err;
+    return conclude(require(path, "path", &err) && codec_of_path(path, &err) && file_check_writable(path, &err), &err,
+                    error);
+}
+
+void gesso_image_free(gesso_image *image) {
+    if (!image) return;
+    free(image->pixels);
+    free(image->parameters);
+    free(image->latents.data);
+    free(image);
+}
