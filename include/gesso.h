@@ -184,6 +184,12 @@ typedef struct gesso_open_options {
     // The model is only to be described: its UNet is not tried, so what it predicts may stay unknown, and what was
     // detected is left for gesso_model_describe to tell.
     bool describe_only;
+
+    // Up to 4 ControlNets, as the parts "controlnet", "controlnet_2" and so on, in place of any that the model has.
+    // This is for bundling them; a gesso_control can name any ControlNet without it.
+    const char *const *control_nets;
+    size_t control_net_count;
+    bool control_pooling; // the model's ControlNets average their results over the picture, as "shuffle" must
 } gesso_open_options;
 
 GESSO_API void gesso_open_options_defaults(gesso_open_options *options, size_t size);
@@ -234,7 +240,8 @@ GESSO_API gesso_status gesso_unload_part(gesso_model *model, const char *part, g
 
 typedef struct gesso_model_info {
     const char *name;
-    const char *kind; // "engine", "diffusers folder", "checkpoint", or for a lone file "unet", "vae" or "text_encoder"
+    const char *kind; // "engine", "diffusers folder", "checkpoint", or for a lone file "unet", "vae", "text_encoder" or
+                      // "controlnet"
     const char *precision;
     int engine_version; // 0 unless it is an engine
     int clip_skip;
@@ -385,7 +392,8 @@ GESSO_API gesso_status gesso_context_create(gesso_model *model, const char *part
 GESSO_API void gesso_context_destroy(gesso_context *context);
 GESSO_API const gesso_part *gesso_context_part(const gesso_context *context);
 
-// Compiles the part for the inputs' shapes. Only their names and shapes are read.
+// Compiles the part for the inputs' shapes. Only their names and shapes are read. Beside its listed inputs, a UNet takes
+// all of a ControlNet's outputs, or none.
 GESSO_API gesso_status gesso_context_bind(gesso_context *context, const gesso_tensor *inputs, size_t count,
                                           gesso_error *error);
 

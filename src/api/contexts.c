@@ -11,7 +11,8 @@ typedef struct {
 
 struct gesso_context {
     const part_record *record;
-    const network *network;
+    const network *network; // the part's, or `controlled` while a ControlNet's outputs are among the inputs
+    network controlled;
     session *session;
 
     plan *plan; // the last binding; the three lists are for it
@@ -29,7 +30,7 @@ gesso_status gesso_context_create(gesso_model *m, const char *part, gesso_contex
     gesso_error err;
     const part_record *r = require(context, "place for the context", &err) ? find_record(m, part, &err) : NULL;
     gesso_context *c = r ? allocate(1, sizeof *c, &err) : NULL;
-    if (c) *c = (gesso_context){r, &r->part->network, session_create(&m->options, &err)};
+    if (c) *c = (gesso_context){r, &r->part->network, .session = session_create(&m->options, &err)};
     const bool ok = c && c->session && session_tune(c->session, c->network, &err) &&
                     session_reserve(c->session, r->public.reserved_bytes, &err);
     if (!ok) gesso_context_destroy(c);
@@ -80,12 +81,25 @@ static bool describe_plan(gesso_context *c, plan *p, gesso_error *err) {
     return c->plan;
 }
 
+static bool choose_network(gesso_context *c, const gesso_tensor *inputs, size_t count, gesso_error *err) {
+    const model_part *part = c->record->part;
+    c->network = &part->network;
+    for (const gesso_tensor *t = inputs; part->id_in_source == PART_UNET && t < inputs + count; t++)
+        if (t->name && (starts_with(t->name, "down_block_") || starts_with(t->name, "mid_block_")))
+            c->network = &c->controlled;
+    if (c->network != &c->controlled || c->controlled.input_count > part->network.input_count) return true;
+    c->controlled = part->network;
+    c->controlled.profile.given = false;
+    return unet_add_residual_inputs(&c->controlled, err);
+}
+
 static bool bind(gesso_context *c, const gesso_tensor *inputs, size_t count, tensor_view *sorted, gesso_error *err) {
     if (!require(c, "context", err) || !require(inputs, "list of inputs", err)) return false;
     if (c->running) return FAIL(err, GESSO_INVALID_ARGUMENT, "the context is still running; call gesso_context_wait");
-    if (!sort_inputs(c->network, inputs, count, sorted, err)) return false;
+    if (!choose_network(c, inputs, count, err) || !sort_inputs(c->network, inputs, count, sorted, err)) return false;
     input_shapes shapes;
     for (int i = 0; i < c->network->input_count; i++) shapes.of[i] = sorted[i].type.shape;
+    if (!network_check_shapes(&c->record->part->network, &shapes, err)) return false;
     plan *p = session_bind(c->session, c->network, &shapes, err);
     return p && (p == c->plan || describe_plan(c, p, err));
 }

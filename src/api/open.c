@@ -43,7 +43,8 @@ static bool open_model(gesso_model *m, const char *source, const gesso_open_opti
                                    o->in_channels,
                                    o->ema,
                                    o->allow_network,
-                                   &m->options.observer};
+                                   &m->options.observer,
+ o->control_nets, o->control_net_count, o->control_pooling};
     const profile_request profile = {o->min_shapes,     o->opt_shapes,  o->max_shapes,
                                      o->max_batch_size, o->image_width, o->image_height};
     m->model = model_open(source, &options, err);
@@ -53,7 +54,7 @@ static bool open_model(gesso_model *m, const char *source, const gesso_open_opti
     if (o->describe_only && o->cache_dir) m->model->prediction_unknown = false;
     if ((trial_now && !probe_prediction(m->model, &m->options, err)) || !model_set_profiles(m->model, &profile, err))
         return false;
-    if (!o->cache_dir || (m->model->source.manifest && !o->vae && !o->text_encoder)) return true;
+    if (!o->cache_dir || (m->model->source.manifest && !o->vae && !o->text_encoder && !o->control_net_count)) return true;
     model *cached = engine_cache_open(m->model, &options, o->cache_dir, &m->options, err);
     model_close(m->model);
     m->model = cached;

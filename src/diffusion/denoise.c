@@ -9,9 +9,9 @@ enum { STATE, STEP, INPUT_MIX, UPDATE, TIMESTEPS, GUIDANCE, CONDITIONS };
 
 static void build_step(scope root, const void *settings, const tensor *in) {
     const tensor sample = combine(in[STATE], in[INPUT_MIX]);
-    const unet_inputs inputs = {sample, in[TIMESTEPS], in + CONDITIONS, .copies = dim(in[GUIDANCE], 1),
-                                .rows = in[STEP]};
-    const tensor predicted = combine(unet(root, settings, inputs), in[GUIDANCE]);
+    unet_inputs inputs = {sample, in[TIMESTEPS], .copies = dim(in[GUIDANCE], 1), .rows = in[STEP]};
+    unet_take_conditions(settings, in + CONDITIONS, &inputs);
+    const tensor predicted = combine(unet(root, settings, &inputs, NULL), in[GUIDANCE]);
     builder_output("state", combine(concat(in[STATE], predicted, 0), in[UPDATE]));
 }
 

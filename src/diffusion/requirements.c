@@ -4,7 +4,7 @@
 #include "diffusion/encode_text.h"
 
 bool picture_needs(const model *m, part_id id) {
-    return is_text_encoder(id) ? uses_encoder(m, id) : id != PART_VAE_ENCODER;
+    return is_text_encoder(id) ? uses_encoder(m, id) : id == PART_UNET || id == PART_VAE_DECODER;
 }
 
 static bool check_parts(const model *m, gesso_error *err) {
@@ -16,6 +16,9 @@ static bool check_parts(const model *m, gesso_error *err) {
         lacks_text |= is_text_encoder(id);
     }
     if (!*absent) return true;
+    if (!m->parts[PART_UNET].present && m->parts[PART_CONTROLNET].present)
+        return FAIL(err, GESSO_UNSUPPORTED, "%s is a ControlNet for %s; give -m a checkpoint, and this to --control-net",
+                    m->source.name, m->family->title);
     const bool lacks_vae = !m->parts[PART_VAE_DECODER].present;
     const char *cure = !lacks_vae   ? "add one with --text-encoder"
                        : lacks_text ? "add them with --text-encoder and --vae"

@@ -78,6 +78,10 @@ tensor sinusoid(tensor x, int width, bool cosine_first, float frequency_shift) {
     return apply(OP_SINUSOID, x, NO_TENSOR, (op_attrs){.sinusoid = {width, cosine_first, frequency_shift}});
 }
 
+tensor average(tensor x) {
+    return apply(OP_AVERAGE, x, NO_TENSOR, (op_attrs){0});
+}
+
 tensor combine(tensor x, tensor coefficients) {
     return apply(OP_COMBINE, x, coefficients, (op_attrs){0});
 }

@@ -26,6 +26,8 @@ tensor mul(tensor a, tensor b);
 tensor activate(tensor x, activation act);
 tensor silu(tensor x);
 tensor sinusoid(tensor x, int width, bool cosine_first, float frequency_shift);
+// Over a picture's height and width.
+tensor average(tensor x);
 tensor combine(tensor x, tensor coefficients);
 
 // A negative axis counts from the end.

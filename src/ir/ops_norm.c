@@ -103,3 +103,28 @@ const op_descriptor layer_norm_op = {
     .infer = infer_norm,
     .reference = reference_layer,
 };
+
+// average: each channel's mean over a picture, as a picture of one pixel.
+static bool infer_average(op_call *call, gesso_error *err) {
+    const tensor_view *x = &call->in[0];
+    REQUIRE(is_plain_f32(x) && x->type.shape.rank == 4, "the input must be an fp32 picture");
+    call->out.type = (tensor_type){DTYPE_F32, LAYOUT_PLAIN, SHAPE(extent(x, 0), 1, 1, extent(x, 3))};
+    return true;
+}
+
+static void reference_average(const op_call *call, int64_t item) {
+    const int64_t pixels = extent(&call->in[0], 1) * extent(&call->in[0], 2), channels = extent(&call->out, -1);
+    const float *x = (const float *)call->in[0].data + item * pixels * channels;
+    for (int64_t c = 0; c < channels; c++) {
+        double sum = 0;
+        for (int64_t i = 0; i < pixels; i++) sum += x[i * channels + c];
+        ((float *)call->out.data)[item * channels + c] = (float)(sum / (double)pixels);
+    }
+}
+
+const op_descriptor average_op = {
+    .operands = {"x"},
+    .flags = OP_KEEPS_BATCH,
+    .infer = infer_average,
+    .reference = reference_average,
+};

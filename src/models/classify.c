@@ -4,6 +4,7 @@
 #include "models/config.h"
 
 #define ADD_ON "It changes a model and does nothing alone; give -m the checkpoint that it was made for"
+#define WHOLE_CONTROL "Use a whole ControlNet in its place"
 #define FOREIGN "gesso runs Stable Diffusion 1, 2 and XL"
 
 // A file is of the first kind of which a name holds one of the marks.
@@ -16,7 +17,12 @@ static const struct {
      "a LoRA",
      ADD_ON,
      {"lora_down.", "lora_A.", "lora.down.", "lora_unet_", "lora_te", ".hada_w1", ".lokr_w1"}},
-    {"controlnet", "a ControlNet", ADD_ON, {"input_hint_block.", "controlnet_cond_embedding."}},
+    {"other", "a Control-LoRA", WHOLE_CONTROL, {"lora_controlnet"}},
+    {"other", "a ControlNet-LLLite", WHOLE_CONTROL, {"lllite_unet"}},
+    {"other", "a T2I-Adapter", WHOLE_CONTROL, {"adapter.body.", "body.0.block1."}},
+    {"other", "a union ControlNet", "Use a ControlNet for one kind of hint", {"control_add_embedding."}},
+    {"controlnet", "a ControlNet's differences from a UNet", WHOLE_CONTROL, {"difference"}},
+    {"controlnet", "a ControlNet", NULL, {"input_hint_block.", "controlnet_cond_embedding."}},
     {"embedding", "a textual inversion embedding", ADD_ON, {"emb_params", "string_to_param"}},
     {"other", "an IP-Adapter", ADD_ON, {"ip_adapter.", ".to_k_ip."}},
     {"other", "a motion module", FOREIGN, {"motion_modules."}},

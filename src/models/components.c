@@ -47,6 +47,10 @@ file_layout find_components(const checkpoint *file) {
     l.prefixes[PART_UNET] =
         find_prefix(file, CHOICES(UNET_PREFIX, "diffusion_model.", "unet.", ""),
                     CHOICES("time_embed.0.weight", "input_blocks.0.0.weight", "time_embedding.linear_1.weight"));
+    const char *control = l.prefixes[PART_CONTROLNET] =
+        find_prefix(file, CHOICES(CONTROL_PREFIX, "controlnet.", ""),
+                    CHOICES("input_hint_block.0.weight", "controlnet_cond_embedding.conv_in.weight"));
+    if (control && l.prefixes[PART_UNET] && same_string(control, l.prefixes[PART_UNET])) l.prefixes[PART_UNET] = NULL;
     l.prefixes[PART_VAE_ENCODER] =
         find_prefix(file, CHOICES(VAE_PREFIX, "vae.", ""), CHOICES("decoder.conv_in.weight", "encoder.conv_in.weight"));
     l.prefixes[PART_TEXT_ENCODER] = find_prefix(

@@ -6,6 +6,7 @@
 
 #define UNET_PREFIX "model.diffusion_model."
 #define VAE_PREFIX "first_stage_model."
+#define CONTROL_PREFIX "control_model."
 
 typedef struct {
     const char *prefixes[PART_COUNT]; // of each component; NULL if the file lacks it

@@ -25,7 +25,7 @@ static bool take_fingerprint(text *facts, fingerprint *f, gesso_error *err) {
 // What was asked for. It names the engine's file, so a model that changes replaces its old engine.
 static bool fingerprint_request(const model *m, const model_options *o, fingerprint *f, gesso_error *err) {
     text facts = {0};
-    text_printf(&facts, "%d %d %d %d %d", ENGINE_VERSION, m->clip_skip, m->uses_ema, o->native_size, o->in_channels);
+    text_printf(&facts, "%d %d %d %d %d %d", ENGINE_VERSION, m->clip_skip, m->uses_ema, o->native_size, o->in_channels, o->control_pooling);
     const char *const named[] = {o->config, o->family, o->prediction};
     for (size_t i = 0; i < COUNT_OF(named); i++) text_printf(&facts, " %s", named[i] ? named[i] : "");
     for (const model_part *part = m->parts; part < m->parts + PART_COUNT; part++) {
@@ -60,6 +60,7 @@ static bool fingerprint_origin(const model *m, fingerprint *f, gesso_error *err)
     describe_files(&m->source, &facts);
     describe_files(&m->vae_source, &facts);
     describe_files(&m->text_source, &facts);
+    for (int i = 0; i < CONTROL_PARTS; i++) describe_files(&m->control_sources[i], &facts);
     for (int i = 0; i < m->documents.count; i++) // an original config shows only here
         text_append(&facts, m->documents.items[i].content.data, m->documents.items[i].content.size);
     text_printf(&facts, "%d", m->prediction_unknown);

@@ -82,7 +82,7 @@ bool engine_write(const model *m, const char *path, const char *origin, pool *th
     for (part_id id = 0; id < PART_COUNT; id++) {
         const model_part *part = &m->parts[id];
         // Copying a damaged engine's weights would give them good checksums.
-        if (part->present && !engine_verify(part->source, id, err)) return false;
+        if (part->present && !engine_verify(part->source, part->id_in_source, err)) return false;
         c.total += (int64_t)weights_bytes(&part->weights);
         for (int i = 0; i < part->weights.count; i++)
             largest = max64(largest, (int64_t)type_bytes(&part->weights.items[i].type));

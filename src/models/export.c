@@ -45,8 +45,9 @@ bool add_joined(checkpoint *to, const char *name, shape s, const tensor_view *pi
 static bool is_convolution(const model *m, part_id part, const char *name, bool original) {
     if (is_vae(part)) return original || !strstr(name, ".attentions.");
     const bool projection = ends_with(name, ".proj_in.weight") || ends_with(name, ".proj_out.weight");
-    return part == PART_UNET &&
-           (ends_with(name, ".conv_shortcut.weight") || (projection && !m->unet.linear_projection));
+    const unet_config *u = is_controlnet(part) ? &m->controls[part - PART_CONTROLNET].body : &m->unet;
+    return !is_text_encoder(part) && (ends_with(name, ".conv_shortcut.weight") || starts_with(name, "controlnet_") ||
+                                      (projection && !u->linear_projection));
 }
 
 static bool export_part(const model *m, part_id id, bool original, checkpoint *to, gesso_error *err) {

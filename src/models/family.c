@@ -70,7 +70,8 @@ static int detect(const json_t *unet, const json_t *text, const json_t *second_t
 }
 
 const family *family_detect(const document_set *documents, const family *asked, gesso_error *err) {
-    json_t *unet = documents_parse(documents, PARTS[PART_UNET].config, err);
+    const part_id denoiser = documents_find(documents, PARTS[PART_UNET].config) ? PART_UNET : PART_CONTROLNET;
+    json_t *unet = documents_parse(documents, PARTS[denoiser].config, err);
     json_t *text = unet ? documents_parse(documents, PARTS[PART_TEXT_ENCODER].config, err) : NULL;
     json_t *second_text = text ? documents_parse(documents, PARTS[PART_TEXT_ENCODER_2].config, err) : NULL;
     const family *found = second_text ? &FAMILIES[detect(unet, text, second_text)] : NULL;

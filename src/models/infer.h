@@ -7,5 +7,6 @@
 #include "models/parts.h"
 
 json_t *infer_unet(const checkpoint *tensors);
+json_t *infer_controlnet(const checkpoint *tensors);
 json_t *infer_vae(const checkpoint *tensors);
 json_t *infer_text_encoder(const checkpoint *tensors, part_id part, bool open_clip);

@@ -100,3 +100,22 @@ json_t *infer_unet(const checkpoint *t) {
     json_decref(root);
     return NULL;
 }
+
+json_t *infer_controlnet(const checkpoint *t) {
+    static const char *const of_the_way_up[] = {"out_channels", "up_block_types", "reverse_transformer_layers_per_block",
+                                                "time_cond_proj_dim"};
+    const tensor_view *first = find_weight(t, "controlnet_cond_embedding.conv_in.weight");
+    json_t *root = infer_unet(t), *widths = json_array();
+    for (size_t i = 0; i < COUNT_OF(of_the_way_up); i++) json_object_del(root, of_the_way_up[i]);
+    const tensor_view *layer = first;
+    for (int i = 1; layer && i <= 2 * MAX_LEVELS; i += 2) {
+        json_array_append_new(widths, json_integer(weight_size(layer, 0)));
+        layer = find_weight(t, "controlnet_cond_embedding.blocks.%d.weight", i);
+    }
+    if (json_object_update_new(root, json_pack("{s:s, s:o, s:o}", "_class_name", PARTS[PART_CONTROLNET].class_name,
+                                               "conditioning_channels", size_or_null(first, 1),
+                                               "conditioning_embedding_out_channels", widths)) == 0)
+        return root;
+    json_decref(root);
+    return NULL;
+}

@@ -1,6 +1,7 @@
 #include "models/model.h"
 
 #include "base/text.h"
+#include "models/control_parts.h"
 #include "models/dialect.h"
 #include "models/engine.h"
 #include "models/overrides.h"
@@ -60,15 +61,20 @@ static bool read_config(model *m, part_id id, gesso_error *err) {
     return config_close(&c);
 }
 
-static int pixels_per_cell(const model *m) {
+bool model_has_part(const model *m, part_id id) {
+    return source_has_part(m->parts[id].source, m->parts[id].id_in_source);
+}
+
+int model_pixels_per_cell(const model *m) {
     return m->vae.level_count ? vae_pixels_per_cell(&m->vae) : m->family->pixels_per_cell;
 }
 
 bool model_read_configs(model *m, gesso_error *err) {
     for (part_id id = 0; id <= PART_VAE_ENCODER; id++)
         if (!read_config(m, id, err)) return false;
-    m->width = m->unet.level_count ? m->unet.sample_width * pixels_per_cell(m) : m->vae.sample_size;
-    m->height = m->unet.level_count ? m->unet.sample_height * pixels_per_cell(m) : m->vae.sample_size;
+    m->width = m->unet.level_count ? m->unet.sample_width * model_pixels_per_cell(m) : m->vae.sample_size;
+    m->height = m->unet.level_count ? m->unet.sample_height * model_pixels_per_cell(m) : m->vae.sample_size;
+    if (!m->width) m->width = m->height = m->family->side;
     return true;
 }
 
@@ -109,9 +115,10 @@ static void describe_network(model *m, part_id id) {
     switch (id) {
     case PART_TEXT_ENCODER:
     case PART_TEXT_ENCODER_2: clip_describe(&m->clip[id], n); break;
-    case PART_UNET: unet_describe(&m->unet, pixels_per_cell(m), positions ? positions : 77, n); break;
+    case PART_UNET: unet_describe(&m->unet, model_pixels_per_cell(m), positions ? positions : 77, n); break;
     case PART_VAE_ENCODER: vae_describe_encoder(&m->vae, n); break;
-    default: vae_describe_decoder(&m->vae, n); break;
+    case PART_VAE_DECODER: vae_describe_decoder(&m->vae, n); break;
+    default: controlnet_describe(&m->controls[id - PART_CONTROLNET], positions ? positions : 77, n); break;
     }
     n->name = PARTS[id].name;
     n->weights = &m->parts[id].weights;
@@ -119,11 +126,11 @@ static void describe_network(model *m, part_id id) {
 
 static bool open_part(model *m, part_id id, dtype asked, gesso_error *err) {
     model_part *part = &m->parts[id];
-    const dtype baked = engine_precision(part->source, id), precision = baked ? baked : asked ? asked : DTYPE_F16;
+    const dtype baked = engine_precision(part->source, part->id_in_source), precision = baked ? baked : asked ? asked : DTYPE_F16;
     if (asked && asked != precision)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "the engine was compiled in %s; compile another for %s",
                     dtype_name(baked), dtype_name(asked));
-    if (!(part->tensors = source_tensors(part->source, id, precision, err))) return false;
+    if (!(part->tensors = source_tensors(part->source, part->id_in_source, precision, err))) return false;
     weights_init(&part->weights, PARTS[id].name, precision, find_tensor, part->tensors);
     part->present = true;
     describe_network(m, id);
@@ -136,7 +143,7 @@ static bool open_part(model *m, part_id id, dtype asked, gesso_error *err) {
         return FAIL_WITHIN(err, "%s", part->source->files.root.chars);
     }
     graph_free(&g);
-    return engine_read_profile(part->source, id, &part->network, err);
+    return engine_read_profile(part->source, part->id_in_source, &part->network, err);
 }
 
 static bool refuse_absent(const model *m, const char *name, gesso_error *err) {
@@ -156,16 +163,18 @@ static bool open_other(model *m, model_source *s, const char *what, part_id firs
 static bool open_sources(model *m, const char *what, const model_options *o, const family *asked, gesso_error *err) {
     const source_options own = {o->allow_network, o->ema, asked, o->observer};
     const source_options other = {o->allow_network, .observer = o->observer};
-    for (part_id id = 0; id < PART_COUNT; id++) m->parts[id].source = &m->source;
+    for (part_id id = 0; id < PART_COUNT; id++) m->parts[id] = (model_part){.source = &m->source, .id_in_source = id};
     return source_open(&m->source, what, &own, err) &&
            open_other(m, &m->vae_source, o->vae, PART_VAE_ENCODER, PART_VAE_DECODER, &other, err) &&
-           open_other(m, &m->text_source, o->text_encoder, PART_TEXT_ENCODER, PART_TEXT_ENCODER_2, &other, err);
+           open_other(m, &m->text_source, o->text_encoder, PART_TEXT_ENCODER, PART_TEXT_ENCODER_2, &other, err) &&
+           open_control_sources(m, o, &other, err);
 }
 
 // A config is read even for a part that is left out, since the others' sizes depend on it.
 static bool read_documents(model *m, const model_options *o, const family *f, const preset *p, gesso_error *err) {
     for (part_id id = 0; id <= PART_VAE_ENCODER; id++)
         if (!source_copy_document(m->parts[id].source, PARTS[id].config, &m->documents, err)) return false;
+    if (!read_control_configs(m, o, err)) return false;
     m->family = family_detect(&m->documents, f ? f : m->source.clues.family, err);
     if (!m->family) return err->status == GESSO_INVALID_ARGUMENT && FAIL_WITHIN(err, "%s", m->source.name);
     m->uses_ema = o->ema && m->source.clues.has_ema;
@@ -181,13 +190,14 @@ static bool assemble(model *m, const char *what, const model_options *o, gesso_e
     if ((o->part && !part_named(o->part, &only, err)) || !find_family_or_preset(o->family, &f, &p, err) ||
         !open_sources(m, what, o, f, err))
         return false;
-    if (o->part && !source_has_part(m->parts[only].source, only)) return refuse_absent(m, o->part, err);
+    if (o->part && !model_has_part(m, only)) return refuse_absent(m, o->part, err);
     // The small files come first, so that a model which cannot run is refused before a long download.
     if (!read_documents(m, o, f, p, err)) return false;
 
     int opened = 0;
     for (part_id id = 0; id < PART_COUNT; id++) {
-        if ((o->part && id != only) || !source_has_part(m->parts[id].source, id)) continue;
+        if ((o->part && id != only) || !model_has_part(m, id)) continue;
+        if (is_controlnet(id) && m->parts[PART_UNET].present && !check_control_fits(m, id, m, err)) return false;
         if (!open_part(m, id, o->precision, err)) return false;
         opened++;
     }
@@ -209,6 +219,7 @@ void model_close(model *m) {
     source_close(&m->source);
     source_close(&m->vae_source);
     source_close(&m->text_source);
+    for (int i = 0; i < CONTROL_PARTS; i++) source_close(&m->control_sources[i]);
     arena_free(&m->memory);
     free(m);
 }
@@ -218,7 +229,7 @@ model_part *model_find_part(model *m, const char *name, gesso_error *err) {
     if (name)
         return part_named(name, &id, err) && (m->parts[id].present || refuse_absent(m, name, err)) ? &m->parts[id]
                                                                                                    : NULL;
-    char names[128] = "";
+    char names[192] = "";
     model_part *found = NULL;
     for (id = 0; id < PART_COUNT; id++) {
         if (!m->parts[id].present) continue;

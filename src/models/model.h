@@ -2,6 +2,7 @@
 #pragma once
 
 #include "models/clip.h"
+#include "models/controlnet.h"
 #include "models/names.h"
 #include "models/source.h"
 #include "models/unet.h"
@@ -16,23 +17,28 @@ typedef struct {
     int native_size, in_channels;
     bool ema, allow_network;
     const observer *observer;
+    const char *const *control_nets;
+    size_t control_net_count;
+    bool control_pooling;
 } model_options;
 
 typedef struct {
     bool present;
     model_source *source;
+    part_id id_in_source; // a model's second ControlNet may be a file's first
     const checkpoint *tensors;
     weight_set weights;
     network network;
 } model_part;
 
 typedef struct {
-    model_source source, vae_source, text_source;
+    model_source source, vae_source, text_source, control_sources[CONTROL_PARTS];
     document_set documents;
     const family *family;
     clip_config clip[TEXT_ENCODERS];
     unet_config unet;
     vae_config vae;
+    controlnet_config controls[CONTROL_PARTS];
     model_part parts[PART_COUNT];
     int clip_skip;
     int width, height;                     // of its pictures by default
@@ -48,6 +54,9 @@ void model_close(model *m);
 // Brings the configs and the size up to date with the documents. The networks' structure must not have changed.
 bool model_read_configs(model *m, gesso_error *err);
 
+// Whether its source has it, which may be known before the part is opened.
+bool model_has_part(const model *m, part_id id);
+int model_pixels_per_cell(const model *m);
 // NULL if the model has none of that name.
 const document *model_document(const model *m, const char *name);
 // With no name, the model's only part.

@@ -13,7 +13,7 @@ static shape_profile for_pictures(const model *m, part_id id, const profile_requ
     shape_profile p = {.min = network_shapes(n, 1, width, height),
                        .opt = network_shapes(n, (1 + most) / 2 * n->rows_per_picture, width, height),
                        .max = network_shapes(n, most * n->rows_per_picture * chunks, width, height)};
-    for (int i = 0; id == PART_UNET && i < n->input_count; i++)
+    for (int i = 0; !is_text_encoder(id) && i < n->input_count; i++)
         if (n->inputs[i].length) p.max.of[i].dims[1] *= PROMPT_CHUNKS;
     return p;
 }

@@ -129,6 +129,19 @@ static void pair_unet(name_map *m) {
     }
 }
 
+// The original has an activation after each of the hint's layers, which takes a number too.
+static void pair_controlnet(name_map *m) {
+    const char *hint = "controlnet_cond_embedding";
+    int layers = 2 + count_numbered(m->tensors, name_weight("%s.blocks.", hint).chars, ".weight", 2 * MAX_LEVELS);
+    while (layers < 2 * MAX_LEVELS && has(m, name_weight("input_hint_block.%d.weight", 2 * layers))) layers++;
+    for (int i = 0; i < layers; i++)
+        pair(m, name_weight("input_hint_block.%d.", 2 * i),
+             name_weight(i == 0 ? "%s.conv_in." : i == layers - 1 ? "%s.conv_out." : "%s.blocks.%d.", hint, i - 1), WHOLE);
+    for (int i = 0; i < MAX_SLOTS; i++)
+        pair(m, name_weight("zero_convs.%d.0.", i), name_weight("controlnet_down_blocks.%d.", i), WHOLE);
+    pair(m, (weight_name){"middle_block_out.0."}, (weight_name){"controlnet_mid_block."}, WHOLE);
+}
+
 static void pair_vae_half(name_map *m, const char *half, const char *way, bool reversed) {
     const weight_name whole = name_weight("%s.", half);
     const int levels = m->side == ORIGINAL ? count_numbered(m->tensors, name_weight("%s.%s.", half, way).chars,
@@ -160,7 +173,8 @@ static void pair_open_clip(name_map *m) {
 bool name_map_build(name_map *m, part_id part, const checkpoint *tensors, naming side, gesso_error *err) {
     *m = (name_map){.tensors = tensors, .side = side, .err = err};
     if (is_text_encoder(part)) pair_open_clip(m);
-    if (part == PART_UNET) pair_unet(m);
+    if (part == PART_UNET || is_controlnet(part)) pair_unet(m);
+    if (is_controlnet(part)) pair_controlnet(m);
     if (is_vae(part)) {
         pair_vae_half(m, "encoder", "down", false);
         pair_vae_half(m, "decoder", "up", true);

@@ -9,10 +9,14 @@ typedef enum {
     PART_UNET,
     PART_VAE_ENCODER,
     PART_VAE_DECODER,
+    PART_CONTROLNET,
+    PART_CONTROLNET_2,
+    PART_CONTROLNET_3,
+    PART_CONTROLNET_4,
     PART_COUNT
 } part_id;
 
-enum { TEXT_ENCODERS = PART_UNET };
+enum { TEXT_ENCODERS = PART_UNET, CONTROL_PARTS = PART_COUNT - PART_CONTROLNET };
 
 typedef struct {
     const char *name;
@@ -33,6 +37,10 @@ static inline bool is_text_encoder(part_id id) {
 
 static inline bool is_vae(part_id id) {
     return id == PART_VAE_ENCODER || id == PART_VAE_DECODER;
+}
+
+static inline bool is_controlnet(part_id id) {
+    return id >= PART_CONTROLNET && id < PART_COUNT;
 }
 
 // The VAE's halves share a component, which goes by the first.

@@ -19,7 +19,8 @@ static bool read_components(model_source *s, const source_options *o, gesso_erro
         if (!read_component(file, &layout, id, o->ema, tensors, err)) return false;
         json_t *config = is_text_encoder(id) ? infer_text_encoder(tensors, id, layout.open_clip[id])
                          : is_vae(id)        ? infer_vae(tensors)
-                                             : infer_unet(tensors);
+                         : is_controlnet(id) ? infer_controlnet(tensors)
+ : infer_unet(tensors);
         if (!documents_update(&s->made, PARTS[id].config, config, err)) return false;
     }
     return true;
@@ -61,6 +62,17 @@ static bool complete_unet(model_source *s, const json_t *unet, gesso_error *err)
            (!f->upscales || documents_update(&s->made, LOW_RES_DOCUMENT, family_low_res_scheduler(f), err));
 }
 
+static bool complete_controlnet(model_source *s, gesso_error *err) {
+    const char *name = PARTS[PART_CONTROLNET].config;
+    json_t *own = documents_parse(&s->made, name, err);
+    const bool ok = own && documents_amend(&s->made, name,
+                                           json_pack("{s:o, s:o}", "attention_head_dim", count_heads(s->clues.family, own),
+                                                     "addition_time_embed_dim", time_id_width(s, own)),
+                                           err);
+    json_decref(own);
+    return ok;
+}
+
 static bool complete_text_encoder(model_source *s, part_id id, gesso_error *err) {
     if (!documents_find(&s->made, PARTS[id].config) || !s->clues.family->encoders[id].open_clip) return true;
     return documents_update(&s->made, PARTS[id].config, json_pack("{s:s}", "hidden_act", "gelu"), err);
@@ -72,7 +84,7 @@ static bool complete_documents(model_source *s, gesso_error *err) {
     const bool ok = unet && (!json_object_size(unet) || complete_unet(s, unet, err));
     json_decref(unet);
     const family *f = s->clues.family;
-    return ok && complete_text_encoder(s, PART_TEXT_ENCODER, err) &&
+    return ok && complete_controlnet(s, err) && complete_text_encoder(s, PART_TEXT_ENCODER, err) &&
            complete_text_encoder(s, PART_TEXT_ENCODER_2, err) &&
            documents_amend(&s->made, PARTS[PART_VAE_DECODER].config,
                            json_pack("{s:f, s:i}", "scaling_factor", f->latent_scale, "sample_size", f->side), err);

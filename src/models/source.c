@@ -91,7 +91,7 @@ static bool identify_component(model_source *s, const char *what, gesso_error *e
     if (!root) return false;
     const char *class_name = json_string_value(json_object_get(root, "_class_name"));
     if (!class_name) class_name = json_string_value(json_array_get(json_object_get(root, "architectures"), 0));
-    for (part_id id = 0; class_name && id < PART_COUNT; id++)
+    for (part_id id = 0; class_name && id <= PART_CONTROLNET; id++)
         if (same_string(class_name, PARTS[id].class_name)) s->lone_component = PARTS[id].component;
     if (!s->lone_component)
         error_set(err, GESSO_UNSUPPORTED, "%s holds %s, which is not a part of Stable Diffusion that gesso runs", what,
@@ -167,6 +167,7 @@ bool source_copy_document(model_source *s, const char *name, document_set *to, g
 }
 
 bool source_has_part(const model_source *s, part_id part) {
+    if (!s->kind) return false; // it was never opened
     if (is_single_file(s) && is_vae(part))
         return find_weight(&s->tensors[component_of(part)], "%scoder.conv_in.weight",
                            part == PART_VAE_ENCODER ? "en" : "de");

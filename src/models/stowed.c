@@ -12,7 +12,7 @@ static const char *const UNSEEN_SETTINGS[] = {
     "norm_eps",           "sample_size",         "flip_sin_to_cos",
     "freq_shift",         "upcast_attention",    "addition_time_embed_dim",
     "scaling_factor",     "shift_factor",        "hidden_act",
-    "layer_norm_eps",     "eos_token_id",
+    "layer_norm_eps",     "eos_token_id", "global_pool_conditions", "controlnet_conditioning_channel_order",
 };
 
 // Stowed whole.
@@ -55,7 +55,7 @@ bool stow_documents(const document_set *documents, const family *f, bool with_vo
     bool ok = checkpoint_add_note(file, KEY_PREFIX "family", f->name, err);
     for (size_t i = 0; ok && i < COUNT_OF(PIPELINE_DOCUMENTS); i++)
         ok = stow_whole(documents, PIPELINE_DOCUMENTS[i], file, err);
-    for (part_id id = 0; ok && id <= PART_VAE_ENCODER; id++) {
+    for (part_id id = 0; ok && id < PART_COUNT; id++) {
         ok = stow_settings(documents, PARTS[id].config, file, err);
         const size_t count = with_vocabulary ? COUNT_OF(TOKENIZER_FILES) : SMALL_TOKENIZER_FILES;
         for (size_t i = 0; ok && is_text_encoder(id) && i < count; i++)
@@ -98,7 +98,7 @@ bool unstow_documents(const checkpoint *file, document_set *documents, gesso_err
     bool ok = true;
     for (size_t i = 0; ok && i < COUNT_OF(PIPELINE_DOCUMENTS); i++)
         ok = unstow_whole(file, PIPELINE_DOCUMENTS[i], documents, err);
-    for (part_id id = 0; ok && id <= PART_VAE_ENCODER; id++) {
+    for (part_id id = 0; ok && id < PART_COUNT; id++) {
         ok = unstow_settings(file, PARTS[id].config, documents, err);
         for (size_t i = 0; ok && is_text_encoder(id) && i < COUNT_OF(TOKENIZER_FILES); i++)
             ok =

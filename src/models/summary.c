@@ -26,6 +26,11 @@ static void write_line(const model *m, const json_t *scheduler, model_summary *s
     char *line = s->line;
     const size_t size = sizeof s->line;
     const unet_config *u = &m->unet;
+    if (!u->level_count && m->parts[PART_CONTROLNET].present) {
+        list_word(line, size, name_weight("a ControlNet for %s", m->family->title).chars);
+        if (m->controls->pooled) list_word(line, size, "with global average pooling");
+        return;
+    }
     list_word(line, size, s->family ? m->family->title : "VAE");
     if (!u->level_count) return;
     if (u->in_channels == 2 * u->out_channels + 1) list_word(line, size, "for inpainting");
@@ -44,7 +49,7 @@ static void write_line(const model *m, const json_t *scheduler, model_summary *s
 bool summarise_model(const model *m, model_summary *s, gesso_error *err) {
     json_t *scheduler = documents_parse(&m->documents, SCHEDULER_DOCUMENT, err);
     if (!scheduler) return false;
-    const bool known = m->unet.level_count || m->clip[PART_TEXT_ENCODER].layers || m->clip[PART_TEXT_ENCODER_2].layers;
+    const bool known = m->unet.level_count || m->controls->family || m->clip[PART_TEXT_ENCODER].layers || m->clip[PART_TEXT_ENCODER_2].layers;
     *s = (model_summary){known ? m->family->name : NULL,
                          json_object_size(scheduler) && !m->prediction_unknown ? short_prediction(scheduler) : NULL,
                          advise_sampling(scheduler, m->unet.guidance_width)};

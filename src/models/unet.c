@@ -1,13 +1,10 @@
 #include "models/unet.h"
 
-#define HALVING ((conv_window){.size = 3, .stride = 2, .pad_before = 1, .pad_after = 1})
-
 // What every block sees, and the skip connections that are waiting for the way up.
 typedef struct {
     const unet_config *config;
     tensor time, context;
-    tensor skips[1 + MAX_LEVELS * (MAX_LAYERS + 1)];
-    int skip_count;
+    unet_features skips;
 } unet_state;
 
 static tensor feed_forward(scope m, tensor x) {
@@ -38,12 +35,12 @@ static tensor layer(scope block, int index, tensor x, const unet_state *u, const
 }
 
 static tensor keep_as_skip(unet_state *u, tensor x) {
-    return u->skips[u->skip_count++] = x;
+    return u->skips.of[u->skips.count++] = x;
 }
 
 static tensor down_block(scope m, tensor x, unet_state *u, const unet_level *level, bool halve) {
     for (int i = 0; i < level->layers; i++) x = keep_as_skip(u, layer(m, i, x, u, level, level->down_depth[i]));
-    return halve ? keep_as_skip(u, conv(at(m, "downsamplers.0.conv"), x, level->channels, HALVING)) : x;
+    return halve ? keep_as_skip(u, conv(at(m, "downsamplers.0.conv"), x, level->channels, UNET_HALVING)) : x;
 }
 
 static tensor middle_block(scope m, tensor x, const unet_state *u, const unet_level *last) {
@@ -55,10 +52,10 @@ static tensor middle_block(scope m, tensor x, const unet_state *u, const unet_le
 
 static tensor up_block(scope m, tensor x, unet_state *u, const unet_level *level) {
     for (int i = 0; i <= level->layers; i++)
-        x = layer(m, i, concat(x, u->skips[--u->skip_count], -1), u, level, level->up_depth[i]);
-    if (u->skip_count == 0) return x;
+        x = layer(m, i, concat(x, u->skips.of[--u->skips.count], -1), u, level, level->up_depth[i]);
+    if (u->skips.count == 0) return x;
     // An odd size was rounded up on the way down, so the next skip says how far to go.
-    return conv(at(m, "upsamplers.0.conv"), upsample(x, u->skips[u->skip_count - 1]), level->channels, SAME_3X3);
+    return conv(at(m, "upsamplers.0.conv"), upsample(x, u->skips.of[u->skips.count - 1]), level->channels, SAME_3X3);
 }
 
 static tensor perceptron(scope m, tensor x, int width) {
@@ -75,7 +72,8 @@ static tensor own_embedding(scope m, const unet_config *c, const tensor *given, 
     return label.builder ? add(label, added) : added;
 }
 
-static tensor time_embedding(scope root, const unet_config *c, const unet_inputs *in, const tensor *given) {
+static tensor time_embedding(scope root, const unet_config *c, const unet_inputs *in) {
+    const tensor *given = in->given;
     const scope m = at(root, "time_embedding");
     const int channels = c->levels[0].channels, width = 4 * channels;
     tensor waves = sinusoid(in->timesteps, channels, c->cosine_first, c->frequency_shift);
@@ -89,25 +87,87 @@ static tensor time_embedding(scope root, const unet_config *c, const unet_inputs
     return gather(time, in->rows);
 }
 
-tensor unet(scope m, const unet_config *c, unet_inputs in) {
-    tensor given[CONDITION_COUNT] = {0};
-    for (condition kind = 0; kind < CONDITION_COUNT; kind++)
-        if (unet_takes(c, kind)) given[kind] = *in.conditions++;
-    unet_state u = {c, time_embedding(m, c, &in, given), given[CONTEXT]};
+static unet_state descend(scope m, const unet_config *c, const unet_inputs *in, tensor hint) {
+    unet_state u = {c, time_embedding(m, c, in), in->given[CONTEXT]};
     const int last = c->level_count - 1;
-    tensor x = repeat(channels_last(in.sample), in.copies);
-    x = keep_as_skip(&u, conv(at(m, "conv_in"), x, c->levels[0].channels, SAME_3X3));
+    tensor x = conv(at(m, "conv_in"), repeat(channels_last(in->sample), in->copies), c->levels[0].channels, SAME_3X3);
+    x = keep_as_skip(&u, hint.builder ? add(x, hint) : x);
     for (int i = 0; i <= last; i++) x = down_block(at(m, "down_blocks.%d", i), x, &u, &c->levels[i], i < last);
-    x = middle_block(at(m, "mid_block"), x, &u, &c->levels[last]);
+    keep_as_skip(&u, middle_block(at(m, "mid_block"), x, &u, &c->levels[last]));
+    return u;
+}
+
+unet_features unet_descend(scope m, const unet_config *c, const unet_inputs *in, tensor hint) {
+    return descend(m, c, in, hint).skips;
+}
+
+tensor unet(scope m, const unet_config *c, const unet_inputs *in, const unet_features *residuals) {
+    unet_state u = descend(m, c, in, NO_TENSOR);
+    const int last = c->level_count - 1;
+    for (int i = 0; residuals && i < residuals->count; i++) u.skips.of[i] = add(u.skips.of[i], residuals->of[i]);
+    tensor x = u.skips.of[--u.skips.count];
     for (int i = 0; i <= last; i++) x = up_block(at(m, "up_blocks.%d", i), x, &u, &c->levels[last - i]);
     x = silu(styled_norm(at(m, "conv_norm_out"), x, c->norm));
     return channels_first(conv(at(m, "conv_out"), x, c->out_channels, SAME_3X3));
 }
 
-static void build(scope root, const void *settings, const tensor *in) {
-    const tensor timesteps = reshape(in[UNET_TIMESTEP], SHAPE(dim(in[UNET_TIMESTEP], 0), 1));
-    builder_output("out_sample",
-                   unet(root, settings, (unet_inputs){in[UNET_SAMPLE], timesteps, in + UNET_CONDITIONS, 1}));
+void unet_take_conditions(const unet_config *c, const tensor *conditions, unet_inputs *in) {
+    for (condition kind = 0; kind < CONDITION_COUNT; kind++)
+        if (unet_takes(c, kind)) in->given[kind] = *conditions++;
+}
+
+unet_inputs unet_take_inputs(const unet_config *c, const tensor *inputs) {
+    const tensor timesteps = inputs[UNET_TIMESTEP];
+    unet_inputs in = {inputs[UNET_SAMPLE], reshape(timesteps, SHAPE(dim(timesteps, 0), 1)), .copies = 1};
+    unet_take_conditions(c, inputs + UNET_CONDITIONS, &in);
+    return in;
+}
+
+int unet_input_count(const unet_config *c) {
+    int count = UNET_CONDITIONS;
+    for (condition kind = 0; kind < CONDITION_COUNT; kind++) count += unet_takes(c, kind);
+    return count;
+}
+
+static void build(scope root, const void *c, const tensor *inputs) {
+    const unet_inputs in = unet_take_inputs(c, inputs);
+    builder_output("out_sample", unet(root, c, &in, NULL));
+}
+
+// Gives the channels of each feature, and returns how many there are.
+static int feature_channels(const unet_config *c, int channels[MAX_FEATURES]) {
+    int count = 0;
+    channels[count++] = c->levels[0].channels;
+    for (const unet_level *level = c->levels; level < c->levels + c->level_count; level++)
+        for (int i = 0; i <= level->layers; i++) channels[count++] = level->channels;
+    return count;
+}
+
+static void build_with_residuals(scope root, const void *c, const tensor *inputs) {
+    const unet_inputs in = unet_take_inputs(c, inputs);
+    unet_features residuals = {.count = feature_channels(c, (int[MAX_FEATURES]){0})};
+    for (int i = 0; i < residuals.count; i++) residuals.of[i] = channels_last(inputs[unet_input_count(c) + i]);
+    builder_output("out_sample", unet(root, c, &in, &residuals));
+}
+
+const char *residual_name(int index, int count) {
+#define TEN(tens) tens "0", tens "1", tens "2", tens "3", tens "4", tens "5", tens "6", tens "7", tens "8", tens "9"
+    static const char *const names[] = {TEN("down_block_"),  TEN("down_block_1"), TEN("down_block_2"), TEN("down_block_3"),
+                                        TEN("down_block_4"), TEN("down_block_5"), TEN("down_block_6")};
+    _Static_assert(COUNT_OF(names) >= MAX_FEATURES, "every skip needs a name");
+    return index < count - 1 ? names[index] : "mid_block_additional_residual";
+}
+
+bool unet_add_residual_inputs(network *n, gesso_error *err) {
+    int channels[MAX_FEATURES];
+    const int count = feature_channels(n->config, channels);
+    if (n->input_count + count > MAX_INPUTS)
+        return FAIL(err, GESSO_UNSUPPORTED, "%s has too many skips to take a residual for each", n->name);
+    n->build = build_with_residuals;
+    for (int i = 0; i < count; i++)
+        network_add_input(
+            n, (port){residual_name(i, count), DTYPE_F32, SHAPE(ANY_BATCH, channels[i], ANY_HEIGHT, ANY_WIDTH)});
+    return true;
 }
 
 bool unet_takes(const unet_config *c, condition kind) {

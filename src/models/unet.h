@@ -7,7 +7,9 @@
 
 #define UNET_MIDDLE_DEPTH "_mid_block_depth" // a key of ours, for where the last level's depth is not the middle's
 
-enum { MAX_DEPTH = 64 };
+#define UNET_HALVING ((conv_window){.size = 3, .stride = 2, .pad_before = 1, .pad_after = 1})
+
+enum { MAX_DEPTH = 64, MAX_FEATURES = 1 + MAX_LEVELS * (MAX_LAYERS + 1) };
 
 // One size of feature map. The way down has `layers` resnets and the way up one more, each followed by a
 // transformer of the given depth, or by none.
@@ -37,10 +39,16 @@ typedef enum { CONTEXT, POOLED_TEXT, TIME_IDS, CLASS_LABELS, EMBEDDED_GUIDANCE, 
 // The order of the network's inputs.
 enum { UNET_SAMPLE, UNET_TIMESTEP, UNET_CONDITIONS };
 
+// One tensor for each skip connection, and then one for the middle block. They are channels-last.
+typedef struct {
+    tensor of[MAX_FEATURES];
+    int count;
+} unet_features;
+
 typedef struct {
     tensor sample;            // in PyTorch's order
     tensor timesteps;         // [1, 1] or [batch, 1]; with `rows`, [steps, 1]
-    const tensor *conditions; // those that the UNet takes, in order
+    tensor given[CONDITION_COUNT]; // those that the UNet takes
     int copies;               // the sample stands for this many copies of itself, one for each prompt
     // Optional. The embedding is then worked out for every step, unet_rows_per_step rows each, and these are picked.
     tensor rows;
@@ -50,8 +58,21 @@ typedef struct {
 void unet_read_config(config *c, int time_id_count, unet_config *unet);
 bool unet_takes(const unet_config *c, condition kind);
 void unet_describe(const unet_config *c, int pixels_per_cell, int context_length, network *n);
-// The result is in PyTorch's order.
-tensor unet(scope m, const unet_config *c, unet_inputs in);
+// Makes a described UNet take a ControlNet's outputs too, after its other inputs.
+bool unet_add_residual_inputs(network *n, gesso_error *err);
+// What both call feature `index` of `count`.
+const char *residual_name(int index, int count);
+
+// For a network whose inputs begin as unet_describe has them.
+int unet_input_count(const unet_config *c);
+unet_inputs unet_take_inputs(const unet_config *c, const tensor *inputs);
+// `conditions` are those that the UNet takes, in order.
+void unet_take_conditions(const unet_config *c, const tensor *conditions, unet_inputs *in);
+
+// The way down and the middle block. `hint` is optional, and is added to the first layer's result.
+unet_features unet_descend(scope m, const unet_config *c, const unet_inputs *in, tensor hint);
+// The result is in PyTorch's order. `residuals` may be NULL.
+tensor unet(scope m, const unet_config *c, const unet_inputs *in, const unet_features *residuals);
 
 // The embedding differs between prompts only if they have a part in it.
 static inline int unet_rows_per_step(const unet_config *c, int prompts) {

@@ -9,6 +9,35 @@ void network_add_input(network *n, port p) {
     n->inputs[n->input_count++] = p;
 }
 
+// A guest's weights go by this, its number from 1, a dot, and their own names.
+#define GUEST_PREFIX "guest_"
+
+scope guest_scope(scope root, int guest) {
+    return at(root, GUEST_PREFIX "%d", guest + 1);
+}
+
+weight_set *network_weights(const network *n, int index) {
+    return index == 0 ? n->weights : index <= n->guest_count ? n->guests[index - 1] : NULL;
+}
+
+// Leaves the name as that set knows it.
+static weight_set *owner_of(const network *n, const char **name) {
+    if (!n->guest_count || !starts_with(*name, GUEST_PREFIX)) return n->weights;
+    const int number = (*name)[strlen(GUEST_PREFIX)] - '0';
+    *name = strchr(*name, '.') + 1;
+    return network_weights(n, number);
+}
+
+const stored_weight *network_find_weight(const network *n, const char *name) {
+    const weight_set *set = owner_of(n, &name);
+    return weights_find(set, name);
+}
+
+static bool declare_weight(void *n, const char *name, weight_role role, tensor_type *type, gesso_error *err) {
+    weight_set *set = owner_of(n, &name);
+    return weights_declare(set, name, role, type, err);
+}
+
 int network_find_input(const network *n, const char *name, gesso_error *err) {
     char known[512] = "";
     for (int i = 0; i < n->input_count; i++) {
@@ -24,12 +53,13 @@ input_shapes network_shapes(const network *n, int64_t rows, int64_t width, int64
     for (int i = 0; i < n->input_count; i++) {
         shape *s = &shapes.of[i];
         *s = n->inputs[i].shape;
+        const int cell = n->inputs[i].in_pixels ? 1 : n->pixels_per_cell;
         for (int64_t *d = s->dims; d < s->dims + s->rank; d++) {
             switch (*d) {
             case ANY_BATCH:
             case ONE_OR_BATCH: *d = rows; break;
-            case ANY_HEIGHT: *d = ceil_div(height, n->pixels_per_cell); break;
-            case ANY_WIDTH: *d = ceil_div(width, n->pixels_per_cell); break;
+            case ANY_HEIGHT: *d = ceil_div(height, cell); break;
+            case ANY_WIDTH: *d = ceil_div(width, cell); break;
             case ANY_LENGTH: *d = n->inputs[i].length; break;
             default: break;
             }
@@ -87,7 +117,7 @@ bool network_check_shapes(const network *n, const input_shapes *shapes, gesso_er
 
 bool network_build(const network *n, const input_shapes *shapes, graph *g, gesso_error *err) {
     builder b;
-    const scope root = builder_begin(&b, weights_declare, n->weights);
+    const scope root = builder_begin(&b, declare_weight, (void *)n);
     tensor inputs[MAX_INPUTS];
     for (int i = 0; i < n->input_count; i++)
         inputs[i] = input(root, n->inputs[i].name, n->inputs[i].dtype, shapes->of[i], n->inputs[i].fixed);

@@ -3,7 +3,7 @@
 
 #include "runtime/weights.h"
 
-enum { MAX_INPUTS = 24 };
+enum { MAX_INPUTS = 40, MAX_GUESTS = 8 };
 
 // In a port's shape, these stand for the axes whose size is free.
 enum { ANY_BATCH = -1, ANY_HEIGHT = -2, ANY_WIDTH = -3, ANY_LENGTH = -4, ONE_OR_BATCH = -5 };
@@ -15,6 +15,7 @@ typedef struct {
     bool fixed;          // the same at every step of a picture
     int64_t index_limit; // integers must be below this, unless it is 0
     int64_t length;      // the usual size of an ANY_LENGTH axis
+    bool in_pixels;      // its height and width count pixels, whatever the network's others count
 } port;
 
 // Shapes for all of a network's inputs, in order.
@@ -34,12 +35,19 @@ typedef struct {
     void (*build)(scope root, const void *config, const tensor *inputs);
     const void *config;
     weight_set *weights;
+    weight_set *guests[MAX_GUESTS]; // of other networks that are built into this one, each in its guest_scope
+    int guest_count;
     int pixels_per_cell;  // of its picture inputs: 8 for latents, say
     int rows_per_picture; // of its batch, with guidance
     shape_profile profile;
 } network;
 
 void network_add_input(network *n, port p);
+scope guest_scope(scope root, int guest);
+// The network's own weights, and then its guests'. NULL past the last.
+weight_set *network_weights(const network *n, int index);
+// By the name that a node of its graph has.
+const stored_weight *network_find_weight(const network *n, const char *name);
 // -1, with the error set, if there is none of that name.
 int network_find_input(const network *n, const char *name, gesso_error *err);
 // The shapes for a batch of `rows` at a picture size.

@@ -64,7 +64,7 @@ void *plan_address(const plan *p, char *memory, node_id id, bool *on_host) {
     const node *n = &p->graph.nodes[id];
     while (is_view(n)) n = &p->graph.nodes[n->in[0]];
     *on_host = n->op == OP_WEIGHT || n->op == OP_CONSTANT;
-    if (n->op == OP_WEIGHT) return weights_find(p->network->weights, n->name)->data;
+    if (n->op == OP_WEIGHT) return network_find_weight(p->network, n->name)->data;
     return n->op == OP_CONSTANT ? (void *)n->value : memory + p->workspace_bytes + p->offsets[id];
 }
 

@@ -77,6 +77,18 @@ plan *session_bind(session *s, const network *n, const input_shapes *shapes, ges
     return s->plans[0] = p;
 }
 
+void session_forget(session *s, const network *n) {
+    int kept = 0;
+    for (int i = 0; i < KEPT_PLANS; i++) {
+        plan *p = s->plans[i];
+        s->plans[i] = NULL;
+        if (p && p->network == n)
+            plan_destroy(p);
+        else
+            s->plans[kept++] = p;
+    }
+}
+
 // A plan that no one hears about.
 static plan *plan_quietly(const network *n, const input_shapes *shapes, const session_options *o, gesso_error *err) {
     return plan_create(n, shapes, &o->target, &(pass_options){.disabled = o->disabled_passes}, NULL, err);
@@ -113,9 +125,28 @@ bool profile_memory(const network *n, const session_options *options, size_t *si
     return true;
 }
 
+static void release_weights(const network *n, int sets) {
+    while (sets--) weights_release(network_weights(n, sets));
+}
+
+static bool hold_weights(session *s, const network *n, gesso_error *err) {
+    for (int i = 0; i <= n->guest_count; i++) {
+        if (weights_hold(network_weights(n, i), s->threads, &s->options->observer, err)) continue;
+        release_weights(n, i);
+        return false;
+    }
+    return true;
+}
+
+static uint64_t generation_of(const network *n) {
+    uint64_t sum = 0;
+    for (int i = 0; i <= n->guest_count; i++) sum += network_weights(n, i)->generation;
+    return sum;
+}
+
 static void leave_plan(session *s) {
     if (s->program) s->backend->discard(s->device, s->program);
-    if (s->started) weights_release(s->started->network->weights);
+    if (s->started) release_weights(s->started->network, 1 + s->started->network->guest_count);
     s->program = NULL;
     s->started = NULL;
 }
@@ -141,8 +172,10 @@ bool session_reserve(session *s, size_t size, gesso_error *err) {
 }
 
 bool session_check_fits(const session *s, const plan *p, gesso_error *err) {
-    weight_set *weights = p->network->weights;
-    const double needed = (double)p->memory_bytes + (weights_are_held(weights) ? 0 : (double)weights_bytes(weights));
+    double needed = (double)p->memory_bytes;
+    weight_set *weights;
+    for (int i = 0; (weights = network_weights(p->network, i)); i++)
+        needed += weights_are_held(weights) ? 0 : (double)weights_bytes(weights);
     if (needed <= (double)s->memory_bytes) return true;
     const double room = (double)available_memory() + (double)s->memory_bytes;
     return needed <= room || FAIL(err, GESSO_OUT_OF_MEMORY, "%s needs %s of memory at this size, but only %s is free",
@@ -155,20 +188,20 @@ bool session_can_run(session *s, const network *n, const input_shapes *shapes, g
 }
 
 bool session_start(session *s, plan *p, gesso_error *err) {
-    weight_set *weights = p->network->weights;
-    if (s->started == p && s->generation == weights->generation) return true;
-    if (!weights_hold(weights, s->threads, &s->options->observer, err)) return false;
+    const network *n = p->network;
+    if (s->started == p && s->generation == generation_of(n)) return true;
+    if (!hold_weights(s, n, err)) return false;
     leave_plan(s);
     if (grow_memory(s, p->memory_bytes, err)) {
         plan_attach(p, s->memory);
         s->program = s->backend->prepare(s->device, p->steps, p->step_count, s->memory, err);
     }
     if (!s->program) {
-        weights_release(weights);
+        release_weights(n, 1 + n->guest_count);
         return false;
     }
     s->started = p;
-    s->generation = weights->generation;
+    s->generation = generation_of(n);
     return true;
 }
 

@@ -22,6 +22,8 @@ pool *session_threads(const session *s);
 
 // The session owns the plan. It lasts until several other shapes have been bound, and at least while it is started.
 plan *session_bind(session *s, const network *n, const input_shapes *shapes, gesso_error *err);
+// Drops the plans of a network that is about to change or go. None of them may be started.
+void session_forget(session *s, const network *n);
 // Tunes the kernels for a network's profile.
 bool session_tune(session *s, const network *n, gesso_error *err);
 // The working memory for the whole of a network's profile; 0 without one.

@@ -65,6 +65,8 @@ def norm_cases() -> Iterator[str]:
     affine = torch.stack([factor, shift - mean * factor], 1)
     yield case("group_affine", "epsilon=0.1 groups=3", affine, x=like[..., :3], tail=like[..., 3:], **learned)
     yield case("group_norm", "epsilon=0.1 groups=3", x * affine[:, :1] + affine[:, 1:], x=x, like=like, **learned)
+    picture = sample("picture", 2, 2, 3, 4)
+    yield case("average", "", picture.mean((1, 2), keepdim=True), x=picture)
 
 
 def arithmetic_cases() -> Iterator[str]:

@@ -48,18 +48,21 @@ static void elementwise_piece(void *job, int64_t piece, int thread) {
     const op_call *call = job;
     const int64_t first = piece * PIECE_FLOATS, end = min64(first + PIECE_FLOATS, element_count(&call->out));
     const float *a = call->in[0].data, *b = call->in[1].data;
+    const bool one_number = element_count(&call->in[1]) == 1;
     for (int64_t i = first; i < end; i += LANES) {
         vec y = vload_some(a + i, end - i);
-        if (call->op == OP_ACTIVATE)
+        if (call->op == OP_ACTIVATE) {
             y = vactivate(call->attrs.activate.act, y);
-        else
-            y = call->op == OP_ADD ? y + vload_some(b + i, end - i) : y * vload_some(b + i, end - i);
+        } else {
+            const vec other = one_number ? vsplat(*b) : vload_some(b + i, end - i);
+            y = call->op == OP_ADD ? y + other : y * other;
+        }
         vstore_some((float *)call->out.data + i, end - i, y);
     }
 }
 
-static bool needs_no_broadcast(const op_call *call) {
-    return type_equal(&call->in[0].type, &call->in[1].type);
+static bool is_equal_or_one_number(const op_call *call) {
+    return type_equal(&call->in[0].type, &call->in[1].type) || element_count(&call->in[1]) == 1;
 }
 
 static void run_elementwise(const device *d, const step *s, void *workspace) {
@@ -67,6 +70,6 @@ static void run_elementwise(const device *d, const step *s, void *workspace) {
 }
 
 KERNEL(layer_norm) = {OP_LAYER_NORM, "layer_norm", .run = run_layer_norm};
-KERNEL(add) = {OP_ADD, "elementwise", needs_no_broadcast, .run = run_elementwise};
-KERNEL(mul) = {OP_MUL, "elementwise", needs_no_broadcast, .run = run_elementwise};
+KERNEL(add) = {OP_ADD, "elementwise", is_equal_or_one_number, .run = run_elementwise};
+KERNEL(mul) = {OP_MUL, "elementwise", is_equal_or_one_number, .run = run_elementwise};
 KERNEL(activate) = {OP_ACTIVATE, "elementwise", .run = run_elementwise};
