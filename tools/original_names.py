@@ -91,6 +91,15 @@ def unet(tensors: Tensors, config: Mapping[str, Any], stride: int = 0) -> Tensor
     return {unet_name(name, config, stride or config["layers_per_block"] + 1): t for name, t in tensors.items()}
 
 
+def controlnet(tensors: Tensors, config: Mapping[str, Any]) -> Tensors:
+    hint_layers = ["conv_in", *(f"blocks.{i}" for i in range(6)), "conv_out"]
+    own = {f"controlnet_cond_embedding.{layer}": f"input_hint_block.{2 * i}" for i, layer in enumerate(hint_layers)}
+    own |= {r"controlnet_down_blocks\.(\d+)": r"zero_convs.\1.0", "controlnet_mid_block": "middle_block_out.0"}
+    copied = unet({name: t for name, t in tensors.items() if not name.startswith("controlnet_")}, config)
+    added = {substitute(name, own): t for name, t in tensors.items() if name.startswith("controlnet_")}
+    return prefixed("control_model.", copied | added)
+
+
 def vae(tensors: Tensors, config: Mapping[str, Any]) -> Tensors:
     last = len(config["block_out_channels"]) - 1
     renamed = {}

@@ -100,7 +100,7 @@ static op_call make_case(dice *d, const kernel *k, int index) {
     case OP_GROUP_AFFINE:
     case OP_LAYER_NORM: return norm_case(d, k->op);
     case OP_ADD:
-    case OP_MUL: return (op_call){k->op, .in = {x, x}};
+    case OP_MUL: return (op_call){k->op, .in = {x, index % 3 ? x : floats(SHAPE(1))}};
     case OP_ACTIVATE: return (op_call){k->op, .attrs.activate = {index % ACT_COUNT}, .in = {x}};
     default: return (op_call){.op = k->op}; // its shape rule refuses this, so a kernel with no cases fails
     }

@@ -1,0 +1,181 @@
+"""What diffusers gives for each of tools.pipeline_cases, and Pillow and OpenCV for the picture operations.
+
+python -m tools.reference.pipelines
+"""
+
+import functools
+import inspect
+import json
+import lzma
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import cv2
+import diffusers
+import numpy as np
+import torch
+from PIL import Image, ImageFilter
+
+from tools import original_names, pipeline_cases, seeded
+from tools.pipeline_cases import CASES, CONTROL_NETS, HIRES_SCALE, HIRES_STRENGTH, Case, photograph, soft_mask
+from tools.reference import a1111, families, models
+from tools.seeded import CACHE, ROOT, Array
+
+SCHEDULERS: dict[str, tuple[str, dict[str, Any]]] = {
+    "dpm++2m": ("DPMSolverMultistep", {}),
+    "dpm++2m_sde": ("DPMSolverMultistep", {"algorithm_type": "sde-dpmsolver++"}),
+    "dpm-solver++": ("DPMSolverMultistep", {"final_sigmas_type": "sigma_min"}),
+    "euler": ("EulerDiscrete", {}),
+    "euler_a": ("EulerAncestralDiscrete", {}),
+    "heun": ("HeunDiscrete", {}),
+    "lms": ("LMSDiscrete", {}),
+    "unipc": ("UniPCMultistep", {}),
+    "ddim": ("DDIM", {"clip_sample": False}),
+}
+LATENT_MODES = {"latent": "bilinear", "latent-bicubic": "bicubic", "latent-nearest": "nearest-exact"}
+
+
+@functools.cache
+def control_recipe(name: str) -> dict[str, Any]:
+    family, changes = CONTROL_NETS[name]
+    known = inspect.signature(diffusers.ControlNetModel.__init__).parameters
+    config = {key: value for key, value in families.FAMILIES[family]["unet/config.json"].items() if key in known}
+    config |= {"_class_name": "ControlNetModel", "conditioning_embedding_out_channels": [6, 10, 18, 20], **changes}
+    with torch.device("meta"):
+        shapes = {tensor: list(p.shape) for tensor, p in models.build(config).named_parameters()}
+    return {"config": config, "weights": shapes}
+
+
+@functools.cache
+def folder_of(name: str) -> Path:
+    if name not in CONTROL_NETS:
+        return families.folder_of(name)
+    return pipeline_cases.write_control_net(CACHE / "seeded" / f"toy-{name}", name, control_recipe(name))
+
+
+@functools.cache
+def load(name: str) -> Any:
+    if name in CONTROL_NETS:
+        return diffusers.ControlNetModel.from_pretrained(folder_of(name), dtype=torch.float32)
+    return models.load(folder_of(name))
+
+
+def pipeline_for(case: Case, family: str, task: str) -> Any:
+    whole = load(family)
+    xl, steered = "XL" in type(whole).__name__, bool(case.controls)
+    kind = getattr(diffusers, f"StableDiffusion{'XL' * xl}{'ControlNet' * steered}{task}Pipeline")
+    name, settings = SCHEDULERS[case.sampler]
+    spacing = {"use_karras_sigmas": True} if case.schedule == "karras" else {"timestep_spacing": case.schedule}
+    scheduler = getattr(diffusers, f"{name}Scheduler").from_config(whole.training_config | settings | spacing)
+    given = {**whole.config, **whole.components, "scheduler": scheduler, "add_watermarker": False}
+    given["controlnet"] = [load(control.net) for control in case.controls]
+    known = inspect.signature(kind.__init__).parameters
+    pipe = kind(**{key: value for key, value in given.items() if key in known})
+    pipe.set_progress_bar_config(disable=True)
+    return pipe
+
+
+def control_arguments(case: Case) -> dict[str, Any]:
+    hints = [cv2.Canny(case.hint(c), 100, 200) if c.canny else case.hint(c) for c in case.controls]
+    return {
+        "control_image" if case.given else "image": [Image.fromarray(hint) for hint in hints],
+        "controlnet_conditioning_scale": [float(c.strength) for c in case.controls],
+        "control_guidance_start": [float(c.start) for c in case.controls],
+        "control_guidance_end": [float(c.end) for c in case.controls],
+    }
+
+
+def enlarged(case: Case, latents: Any) -> Any:
+    height, width = (int(side * HIRES_SCALE) for side in latents.shape[2:])
+    if case.hires in LATENT_MODES:
+        return torch.nn.functional.interpolate(latents, (height, width), mode=LATENT_MODES[case.hires])
+    pipe = load(case.family)
+    small = pipe.image_processor.postprocess(pipe.vae.decode(latents / pipe.vae.config.scaling_factor).sample)[0]
+    return small.resize((8 * width, 8 * height), Image.Resampling.LANCZOS)
+
+
+@torch.no_grad()
+def paint(case: Case) -> Array:
+    if case.a1111:
+        return a1111.paint(case, load)
+    p = case.picture
+    shared = {"prompt": p.prompt, "negative_prompt": p.negative, "num_inference_steps": p.steps}
+    shared |= {"guidance_scale": p.guidance, "generator": torch.manual_seed(p.seed), "output_type": "latent"}
+    task = "Inpaint" if case.masked else "Img2Img" if case.given else ""
+    own: dict[str, Any] = {"width": p.width, "height": p.height}
+    if case.given:
+        own |= {"image": Image.fromarray(photograph(*case.given)), "strength": case.strength or 0.75}
+    if case.given and case.masked:
+        own |= {"mask_image": Image.fromarray(soft_mask(*case.given)), "strength": case.strength or 1.0}
+        own["padding_mask_crop"] = case.padding
+    elif case.given:
+        own["image"] = own["image"].resize((own.pop("width"), own.pop("height")), Image.Resampling.LANCZOS)
+    if case.noise_level is not None:
+        task, own = "Upscale", {"image": own["image"], "noise_level": case.noise_level}
+    if case.controls:
+        own |= control_arguments(case)
+    if case.refiner_at:
+        own["denoising_end"] = case.refiner_at
+    pipe = pipeline_for(case, case.family, task)
+    if case.padding is not None:
+        pipe.image_processor.apply_overlay = lambda mask, original, latents, crop: latents
+    latents = torch.stack(list(pipe(**shared, **own).images))
+    if case.refiner_at:
+        latents = pipeline_for(case, "refiner", "Img2Img")(**shared, image=latents, denoising_start=case.refiner_at)[0]
+    if case.hires:
+        again = pipeline_for(case, case.family, "Img2Img")
+        latents = again(**shared, image=enlarged(case, latents), strength=HIRES_STRENGTH).images
+    result: Array = latents.numpy()
+    return result
+
+
+def check_original_names(name: str) -> None:
+    recipe = control_recipe(name)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "control.safetensors")
+        tensors = pipeline_cases.control_weights(name, recipe)
+        seeded.write_safetensors(path, original_names.controlnet(tensors, recipe["config"]))
+        read_back = diffusers.ControlNetModel.from_single_file(path, config=str(folder_of(name)), dtype=torch.float32)
+        torch.testing.assert_close(read_back.state_dict(), load(name).state_dict(), rtol=0, atol=0)
+
+
+@torch.no_grad()
+def record_networks(name: str) -> dict[str, Array]:
+    """A ControlNet's outputs, and what its family's UNet makes of them."""
+    inputs = [torch.from_numpy(x) for x in pipeline_cases.control_inputs(control_recipe(name)["config"]).values()]
+    down, middle = load(name)(*inputs, return_dict=False)
+    unet = load(CONTROL_NETS[name][0]).unet
+    outputs = {f"down_block_{i}": residual for i, residual in enumerate(down)}
+    outputs["mid_block_additional_residual"] = middle
+    outputs["out_sample"] = unet(*inputs[:3], down_block_additional_residuals=down, mid_block_additional_residual=middle)[0]
+    return {f"{name}/{key}": value.numpy() for key, value in outputs.items()}
+
+
+def record_imaging(folder: Path) -> None:
+    source = Image.fromarray(photograph(37, 29))
+    pictures = {"source": source}
+    for way in ("nearest", "bilinear", "bicubic", "lanczos"):
+        pictures[way] = source.resize((50, 13), Image.Resampling[way.upper()])
+    for deviation in (1.5, 40):
+        pictures[f"blur-{deviation}"] = source.filter(ImageFilter.GaussianBlur(deviation))
+    for low, high in ((100, 200), (25, 50)):
+        pictures[f"canny-{low}"] = Image.fromarray(cv2.Canny(np.asarray(source), low, high)).convert("RGB")
+    folder.mkdir(exist_ok=True)
+    for name, picture in pictures.items():
+        picture.save(folder / f"{name}.png", optimize=True)
+
+
+def record(out: Path) -> None:
+    record_imaging(out / "imaging")
+    recipes = {name: control_recipe(name) for name in CONTROL_NETS}
+    (out / "control-nets.json.xz").write_bytes(lzma.compress(json.dumps(recipes).encode()))
+    for name in ("control-sd1", "control-sd2", "control-vega"):
+        check_original_names(name)
+    arrays = record_networks("control-sd1") | record_networks("shuffling")
+    arrays |= {name: paint(case) for name, case in CASES.items()}
+    np.savez_compressed(out / "pipelines.npz", allow_pickle=False, **arrays)
+
+
+if __name__ == "__main__":
+    record(ROOT / "tests/reference")
