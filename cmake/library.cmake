@@ -5,7 +5,7 @@ pkg_check_modules(DEPENDENCIES REQUIRED IMPORTED_TARGET jansson libpng libutf8pr
                   yaml-0.1)
 set(library_dependencies PkgConfig::DEPENDENCIES Threads::Threads m)
 
-add_rooms(upper formats models diffusion api)
+add_rooms(upper formats models sampling diffusion api)
 target_link_libraries(upper PRIVATE PkgConfig::DEPENDENCIES)
 set(library_objects ${core_objects} $<TARGET_OBJECTS:upper>)
 

@@ -312,6 +312,9 @@ typedef enum gesso_rng {
     GESSO_RNG_CPU,  // PyTorch's noise on a CPU
 } gesso_rng;
 
+// Whose meaning a setting has where the two tools differ.
+typedef enum gesso_compat { GESSO_COMPAT_DIFFUSERS, GESSO_COMPAT_A1111 } gesso_compat;
+
 typedef struct gesso_generate_options {
     size_t size;
     const char *prompt, *negative_prompt;
@@ -323,6 +326,23 @@ typedef struct gesso_generate_options {
     gesso_rng rng;
     bool vae_tiling; // decode in tiles even where the whole picture would fit in memory
     int64_t seed;    // negative: choose one
+    gesso_compat compat;
+    bool plain_prompt; // brackets, BREAK and <lora:...> are text like any other
+
+    // Sampling; docs/samplers.md says which sampler takes what.
+    int64_t noise_seed_delta; // A1111's ENSD: unless it is 0, noise after the first comes from the seed plus this
+    double eta;               // negative: the sampler's usual one
+    const char *solver_type;  // "midpoint" or "heun"; NULL: the sampler's usual one
+    int solver_order;         // 0: the sampler's usual one
+    bool keep_solver_order;   // do not lower it for the last steps
+    bool thresholding;
+    float threshold_ratio, threshold_floor;
+    float guidance_rescale; // from 0 to 1
+    int sigma_count;
+    const double *sigmas; // in place of the schedule and the steps: falling, and the last is where the run ends
+    bool zero_terminal_snr;
+    int train_timesteps;         // 0: the model's own
+    double beta_start, beta_end; // likewise
 } gesso_generate_options;
 
 GESSO_API void gesso_generate_options_defaults(gesso_generate_options *options, size_t size);

@@ -17,10 +17,6 @@ foreach(source IN LISTS unit_tests)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache)
 endforeach()
 
-# src/sampling is not part of the library, so its test compiles it.
-file(GLOB sampling_sources CONFIGURE_DEPENDS ../src/sampling/*.c)
-target_sources(test_sampling PRIVATE ${sampling_sources})
-
 file(GLOB examples CONFIGURE_DEPENDS ../examples/*.c)
 foreach(source IN LISTS examples)
   get_filename_component(name ${source} NAME_WE)

@@ -37,7 +37,7 @@ typedef bool FLAG_value;
 typedef const char *STRING_value;
 typedef int COUNT_value; // positive, or 0 if it was not given
 typedef int64_t INTEGER_value;
-typedef double NUMBER_value;
+typedef double NUMBER_value; // NaN if it was not given
 typedef string_list LIST_value;
 
 typedef struct {
@@ -100,6 +100,13 @@ size_t describe_inputs(const gesso_part *part, const char *shapes, gesso_tensor 
 // Gives each output of the last binding a buffer. Returns how many.
 size_t allocate_outputs(const gesso_context *context, gesso_tensor outputs[MAX_TENSORS]);
 void release_tensors(gesso_tensor *tensors, size_t count);
+
+// ---- sampling.c ----
+
+// The options keep pointing at a list of sigmas, which lasts until the next call.
+void choose_sampling(const settings *s, gesso_generate_options *o);
+// A model that was distilled for few steps brings its own defaults.
+void suit_model(const settings *s, const gesso_model_info *info, gesso_generate_options *o);
 
 // ---- the commands ----
 

@@ -1,7 +1,6 @@
 #include "cli.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -53,37 +52,15 @@ gesso_generate_options generate_options(const settings *s) {
     gesso_generate_options_init(&o);
     o.prompt = s->prompt;
     o.negative_prompt = s->negative_prompt;
-    o.sampler = s->sampler;
-    o.schedule = s->schedule;
+    o.plain_prompt = s->plain_prompt;
     o.width = s->width;
     o.height = s->height;
     o.vae_tiling = s->vae_tiling;
     o.seed = s->seed;
-    if (s->steps) o.steps = s->steps;
-    if (!isnan(s->cfg_scale)) o.cfg_scale = (float)s->cfg_scale;
-    if (s->rng && strcmp(s->rng, "cuda") != 0 && strcmp(s->rng, "cpu") != 0)
-        quit(EXIT_USAGE, "--rng takes cuda or cpu, not '%s'", s->rng);
-    if (s->rng && strcmp(s->rng, "cpu") == 0) o.rng = GESSO_RNG_CPU;
+    choose_sampling(s, &o);
     gesso_error error;
     check(gesso_generate_check(&o, &error), &error);
     return o;
-}
-
-// A model that was distilled for few steps brings its own defaults.
-static void suit_model(const settings *s, const gesso_model_info *info, gesso_generate_options *o) {
-    if (!info->steps) return;
-    if (!s->steps) o->steps = info->steps;
-    if (isnan(s->cfg_scale) && info->cfg_scale) o->cfg_scale = info->cfg_scale;
-    gesso_generate_options suited = *o;
-    gesso_error error;
-    if (!s->sampler) suited.sampler = info->sampler;
-    if (!s->sampler && !s->schedule) suited.schedule = info->schedule;
-    if (gesso_generate_check(&suited, &error) == GESSO_OK)
-        *o = suited;
-    else
-        note("warning: %s does best with %s %s, but %s", info->name, info->sampler,
-             info->schedule ? info->schedule : "sampling", error.message);
-    note("%d steps, at a guidance scale of %g", o->steps, o->cfg_scale);
 }
 
 static void check_outputs(const settings *s, int count) {

@@ -109,7 +109,9 @@ settings parse_options(const command *c, int argc, char **argv) {
         if (o->letter && o->kind != FLAG) *letter++ = ':';
     }
 
-    settings s = {.seed = -1, .cfg_scale = NAN, .warmup = 1};
+    settings s = {.seed = -1, .warmup = 1};
+    for (const option_entry *o = OPTIONS; o < OPTIONS + OPTION_COUNT; o++)
+        if (o->kind == NUMBER) *(double *)((char *)&s + o->offset) = NAN;
     for (int at = 1, code; (code = getopt_long(argc, argv, letters, names, NULL)) != -1; at = optind) {
         const option_entry *o = entry_for(c, code);
         if (code == LOOSE_ARGUMENT)

@@ -1,6 +1,7 @@
 // What the files behind gesso.h share.
 #pragma once
 
+#include "base/text.h"
 #include "diffusion/pipeline.h"
 #include "models/summary.h"
 

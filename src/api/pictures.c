@@ -1,10 +1,17 @@
 #include "api/api.h"
 
+#include "diffusion/recipe.h"
 #include "formats/picture.h"
 
 #include <stdlib.h>
 
-static const gesso_generate_options DEFAULTS = {.size = sizeof DEFAULTS, .steps = 20, .cfg_scale = 7, .seed = -1};
+static const gesso_generate_options DEFAULTS = {.size = sizeof DEFAULTS,
+                                                .steps = 20,
+                                                .cfg_scale = 7,
+                                                .seed = -1,
+                                                .eta = -1,
+                                                .threshold_ratio = 0.995f,
+                                                .threshold_floor = 1};
 
 void gesso_generate_options_defaults(gesso_generate_options *options, size_t size) {
     write_options(options, size, &DEFAULTS);
@@ -21,10 +28,18 @@ gesso_status gesso_generate_check(const gesso_generate_options *options, gesso_e
     return conclude(read_request(options, &r, &err), &err, error);
 }
 
+static bool add_parameters(const gesso_model *m, const request *r, gesso_image *image, gesso_error *err) {
+    text parameters = {0};
+    recipe_write(r, m->model, &parameters);
+    const bool ok = text_finish(&parameters, err);
+    image->parameters = parameters.chars;
+    return ok;
+}
+
 static bool generate(gesso_model *m, request *r, gesso_image *image, gesso_error *err) {
     pthread_mutex_lock(&m->lock);
     if (!m->pipeline) m->pipeline = pipeline_create(m->model, &m->options, m->keep_parts, err);
-    const bool ok = m->pipeline && text_to_image(m->pipeline, r, image, err);
+    const bool ok = m->pipeline && text_to_image(m->pipeline, r, image, err) && add_parameters(m, r, image, err);
     pthread_mutex_unlock(&m->lock);
     return ok;
 }

@@ -4,7 +4,7 @@
 #include "diffusion/encode_text.h"
 
 typedef struct {
-    const encoded_text *text; // the negative prompt, if there is guidance, and then the prompt
+    encoded_text *text; // the negative prompt, if there is guidance, and then the prompt
     int width, height;
     float guidance;
 } picture_conditions;

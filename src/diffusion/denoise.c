@@ -1,29 +1,45 @@
 #include "diffusion/denoise.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-// The registers, this step's numbers, and what is fixed for the picture. STEP is the step's rows of the time embedding.
-enum { STATE, STEP, INPUT_MIX, UPDATE, TIMESTEPS, GUIDANCE, CONDITIONS };
+// clang-format off
+enum {
+    STATE, STEP, INPUT_MIX, DENOISING_MIX, UPDATE, FRESH_NOISE, // of each stage; STEP is its rows of the time embedding
+    TIMESTEPS, GUIDANCE, RESCALE, THRESHOLD, CONDITIONS,        // fixed for the stretch
+};
+// clang-format on
 
+// As sampling/plan.h describes it.
 static void build_step(scope root, const void *settings, const tensor *in) {
+    const int prompts = dim(in[GUIDANCE], 1);
     const tensor sample = combine(in[STATE], in[INPUT_MIX]);
-    const unet_inputs inputs = {sample, in[TIMESTEPS], in + CONDITIONS, .copies = dim(in[GUIDANCE], 1),
-                                .rows = in[STEP]};
-    const tensor predicted = combine(unet(root, settings, inputs), in[GUIDANCE]);
-    builder_output("state", combine(concat(in[STATE], predicted, 0), in[UPDATE]));
+    const unet_inputs inputs = {sample, in[TIMESTEPS], in + CONDITIONS, .copies = prompts, .rows = in[STEP]};
+    const tensor each = unet(root, settings, inputs);
+    tensor predicted = combine(each, in[GUIDANCE]);
+    if (in[RESCALE].builder) predicted = rescale_guidance(predicted, slice(each, 0, prompts - 1, prompts), in[RESCALE]);
+    tensor denoised = combine(concat(in[STATE], predicted, 0), in[DENOISING_MIX]);
+    if (in[THRESHOLD].builder) denoised = threshold(denoised, in[THRESHOLD]);
+    builder_output("state", combine(concat(in[STATE], concat(denoised, in[FRESH_NOISE], 0), 0), in[UPDATE]));
 }
 
 void denoise_describe(const model *m, network *step) {
     const network *whole = &m->parts[PART_UNET].network;
+    const int channels = m->unet.out_channels;
+    const port own[CONDITIONS] = {
+        [STATE] = {"state", DTYPE_F32, SHAPE(ANY_LENGTH, channels, ANY_HEIGHT, ANY_WIDTH)},
+        [STEP] = {"step", DTYPE_I32, SHAPE(ANY_LENGTH)},
+        [INPUT_MIX] = {"input_mix", DTYPE_F32, SHAPE(1, ANY_LENGTH)},
+        [DENOISING_MIX] = {"denoising_mix", DTYPE_F32, SHAPE(1, ANY_LENGTH)},
+        [UPDATE] = {"update", DTYPE_F32, SHAPE(ANY_LENGTH, ANY_LENGTH)},
+        [FRESH_NOISE] = {"noise", DTYPE_F32, SHAPE(1, channels, ANY_HEIGHT, ANY_WIDTH)},
+        [TIMESTEPS] = {"timesteps", DTYPE_F32, SHAPE(ANY_LENGTH, 1), .fixed = true},
+        [GUIDANCE] = {"guidance", DTYPE_F32, SHAPE(1, ANY_LENGTH), .fixed = true},
+        [RESCALE] = {"rescale", DTYPE_F32, SHAPE(1), .fixed = true, .optional = true},
+        [THRESHOLD] = {"threshold", DTYPE_F32, SHAPE(2), .fixed = true, .optional = true},
+    };
     *step = (network){.name = whole->name, .build = build_step, .config = &m->unet, .weights = whole->weights};
-    network_add_input(step, (port){"state", DTYPE_F32, SHAPE(REGISTERS, m->unet.in_channels, ANY_HEIGHT, ANY_WIDTH)});
-    network_add_input(step, (port){"step", DTYPE_I32, SHAPE(ANY_LENGTH)});
-    network_add_input(step, (port){"input_mix", DTYPE_F32, SHAPE(1, REGISTERS)});
-    network_add_input(step, (port){"update", DTYPE_F32, SHAPE(REGISTERS, TERMS)});
-    network_add_input(step, (port){"timesteps", DTYPE_F32, SHAPE(ANY_LENGTH, 1), .fixed = true});
-    network_add_input(step, (port){"guidance", DTYPE_F32, SHAPE(1, ANY_LENGTH), .fixed = true});
+    for (int i = 0; i < CONDITIONS; i++) network_add_input(step, own[i]);
     for (int i = UNET_CONDITIONS; i < whole->input_count; i++) {
         port condition_port = whole->inputs[i];
         condition_port.fixed = true;
@@ -35,83 +51,107 @@ static int rows_per_step(const denoising *d) {
     return unet_rows_per_step(&d->model->unet, d->conditions.text->prompts);
 }
 
+static bool rescales(const denoising *d) {
+    return d->request->options.guidance_rescale > 0 && d->conditions.text->prompts > 1;
+}
+
 static input_shapes step_shapes(const denoising *d) {
-    input_shapes shapes;
-    for (int i = 0; i < CONDITIONS; i++) shapes.of[i] = d->step->inputs[i].shape;
-    shapes.of[STATE] = d->latents;
-    shapes.of[STATE].dims[0] = REGISTERS;
-    shapes.of[STEP].dims[0] = rows_per_step(d);
-    shapes.of[TIMESTEPS].dims[0] = d->levels.steps;
-    shapes.of[GUIDANCE].dims[1] = d->conditions.text->prompts;
+    const int registers = d->plan.registers;
+    input_shapes shapes = {{
+        [STATE] = d->latents,
+        [STEP] = SHAPE(rows_per_step(d)),
+        [INPUT_MIX] = SHAPE(1, registers),
+        [DENOISING_MIX] = SHAPE(1, registers + 1),
+        [UPDATE] = SHAPE(registers, registers + 2),
+        [FRESH_NOISE] = d->latents,
+        [TIMESTEPS] = SHAPE(d->plan.count, 1),
+        [GUIDANCE] = SHAPE(1, d->conditions.text->prompts),
+        [RESCALE] = rescales(d) ? SHAPE(1) : ABSENT,
+        [THRESHOLD] = d->request->options.thresholding ? SHAPE(2) : ABSENT,
+    }};
+    shapes.of[STATE].dims[0] = registers;
     condition_shapes(d->model, &d->conditions, shapes.of + CONDITIONS);
     return shapes;
 }
 
-bool denoise_check(const denoising *d, session *s, gesso_error *err) {
+bool denoise_prepare(denoising *d, session *s, gesso_error *err) {
+    if (!sampling_plan_make(&d->request->sampling, &d->schedule->training, &d->schedule->levels, d->first, d->end,
+                            &d->plan, err))
+        return false;
     const input_shapes shapes = step_shapes(d);
     // The profile belongs to the UNet on its own.
     input_shapes alone = {{d->latents, SHAPE(1)}};
     alone.of[UNET_SAMPLE].dims[0] = d->conditions.text->prompts;
     condition_shapes(d->model, &d->conditions, alone.of + UNET_CONDITIONS);
     return network_check_shapes(&d->model->parts[PART_UNET].network, &alone, err) &&
-           session_can_run(s, d->step, &shapes, err);
+           (!d->plan.count || session_can_run(s, d->step, &shapes, err));
 }
 
-// The sampler's table speaks of the denoised latents; the graph has the latents and what the model predicts.
-static void express_in_prediction(const sampler_step *step, prediction kind, double sigma,
-                                  float update[REGISTERS][TERMS]) {
-    const double variance = sigma * sigma + 1;
-    const double of_latents = kind == PREDICT_EPSILON ? 1 : kind == PREDICT_V ? 1 / variance : 0;
-    const double of_prediction = kind == PREDICT_EPSILON ? -sigma : kind == PREDICT_V ? -sigma / sqrt(variance) : 1;
-    for (int r = 0; r < REGISTERS; r++) {
-        const double *row = step->next[r];
-        for (int term = 0; term < TERMS; term++) update[r][term] = (float)row[term];
-        update[r][LATENTS] = (float)(row[LATENTS] + row[DENOISED] * of_latents);
-        update[r][DENOISED] = (float)(row[DENOISED] * of_prediction);
-    }
+static bool write_settings(const denoising *d, session *s, gesso_error *err) {
+    const gesso_generate_options *o = &d->request->options;
+    const float scale = d->conditions.guidance, guidance[] = {d->conditions.text->prompts == 2 ? 1 - scale : 1, scale};
+    const float limit[] = {o->threshold_ratio, o->threshold_floor};
+    float timesteps[MAX_STAGES];
+    for (int i = 0; i < d->plan.count; i++) timesteps[i] = (float)d->plan.stages[i].timestep;
+    return session_write(s, TIMESTEPS, DTYPE_F32, timesteps, err) &&
+           session_write(s, GUIDANCE, DTYPE_F32, guidance, err) &&
+           (!rescales(d) || session_write(s, RESCALE, DTYPE_F32, &o->guidance_rescale, err)) &&
+           (!o->thresholding || session_write(s, THRESHOLD, DTYPE_F32, limit, err));
 }
 
-static bool take_step(const denoising *d, session *s, int32_t index, gesso_error *err) {
-    const double sigma = d->levels.sigmas[index];
-    const float input_mix[REGISTERS] = {[LATENTS] = (float)(1 / sqrt(sigma * sigma + 1))};
+// The hoisted work is done again whenever an edit changes the prompt.
+static bool follow_prompt(const denoising *d, session *s, int index, gesso_error *err) {
+    const sampling_stage *stage = &d->plan.stages[index];
+    const bool second_call = index && stage[-1].step == stage->step;
+    if (!encoded_text_seek(d->conditions.text, stage->step, second_call) && index) return true;
+    return write_conditions(d->model, &d->conditions, s, CONDITIONS, err) && session_run_hoisted(s, err);
+}
+
+static bool run_stage(const denoising *d, session *s, int index, gesso_error *err) {
+    const stage_matrices m = sampling_stage_matrices(&d->plan.stages[index], d->plan.registers);
     const int32_t rows[MAX_PROMPTS] = {index * rows_per_step(d), index * rows_per_step(d) + 1};
-    float update[REGISTERS][TERMS];
-    sampler_step step = {0};
-    d->sampler->plan_step(&d->levels, index, &step);
-    express_in_prediction(&step, d->training->prediction, sigma, update);
-    return session_write(s, STEP, DTYPE_I32, rows, err) && session_write(s, INPUT_MIX, DTYPE_F32, input_mix, err) &&
-           session_write(s, UPDATE, DTYPE_F32, update, err) && session_run(s, err) &&
+    return session_write(s, STEP, DTYPE_I32, rows, err) && session_write(s, INPUT_MIX, DTYPE_F32, m.input, err) &&
+           session_write(s, DENOISING_MIX, DTYPE_F32, m.denoise, err) &&
+           session_write(s, UPDATE, DTYPE_F32, m.update, err) && session_run(s, err) &&
            session_feed_back(s, 0, STATE, err);
 }
 
-static bool run_loop(const denoising *d, session *s, float *state, gesso_error *err) {
-    const int steps = d->levels.steps;
-    const float scale = d->conditions.guidance, guidance[] = {d->conditions.text->prompts == 2 ? 1 - scale : 1, scale};
-    if (!session_write(s, STATE, DTYPE_F32, state, err) || !session_write(s, GUIDANCE, DTYPE_F32, guidance, err) ||
-        !session_write(s, TIMESTEPS, DTYPE_F64, d->levels.timesteps, err) ||
-        !write_conditions(d->model, &d->conditions, s, CONDITIONS, err) || !session_run_hoisted(s, err))
-        return false;
-    for (int index = 0; index < steps; index++) {
-        report_progress(d->observer, GESSO_STAGE_SAMPLE, d->step->name, index, steps);
-        // A NaN never goes away, so a look after the first step spares most of a doomed run.
-        if (!take_step(d, s, index, err) || (index == 0 && !session_read(s, 0, DTYPE_F32, state, err))) return false;
+// `state` has room for the registers, and after them for a draw of noise.
+static bool run_loop(const denoising *d, session *s, float *state, noise_source *noise, gesso_error *err) {
+    const int64_t size = shape_count(&d->latents), steps = d->end - d->first;
+    float *drawn = state + d->plan.registers * size;
+    if (!session_write(s, STATE, DTYPE_F32, state, err) || !write_settings(d, s, err)) return false;
+    for (int index = 0; index < d->plan.count; index++) {
+        const sampling_stage *stage = &d->plan.stages[index];
+        if (!follow_prompt(d, s, index, err)) return false;
+        if (!index || stage[-1].step != stage->step)
+            report_progress(d->observer, GESSO_STAGE_SAMPLE, d->step->name, stage->step - d->first, steps);
+        if (stage->draws) noise_fill(noise, drawn, size);
+        if ((stage->draws || !index) && !session_write(s, FRESH_NOISE, DTYPE_F32, drawn, err)) return false;
+        // A NaN never goes away, so a look after the first stage spares most of a doomed run.
+        if (!run_stage(d, s, index, err) || (!index && !session_read(s, 0, DTYPE_F32, state, err))) return false;
     }
     report_progress(d->observer, GESSO_STAGE_SAMPLE, d->step->name, steps, steps);
     return session_read(s, 0, DTYPE_F32, state, err);
 }
 
-bool denoise(const denoising *d, session *s, float *latents, gesso_error *err) {
+bool denoise(const denoising *d, session *s, float *latents, noise_source *noise, gesso_error *err) {
     const int64_t size = shape_count(&d->latents);
-    const double sigma = d->levels.sigmas[0], spread = d->sampler->unit_variance ? sqrt(sigma * sigma + 1) : sigma;
-    float *state = allocate(REGISTERS * size, sizeof(float), err);
+    float *state = allocate((d->plan.registers + 1) * size, sizeof(float), err);
     if (!state) return false;
-    for (int64_t i = 0; i < size; i++) state[LATENTS * size + i] = (float)(latents[i] * spread);
-
-    const input_shapes shapes = step_shapes(d);
-    plan *p = session_bind(s, d->step, &shapes, err);
-    const bool ok = p && session_start(s, p, err) && run_loop(d, s, state, err);
-    session_stop(s);
-    memcpy(latents, state + LATENTS * size, size * sizeof(float));
+    memcpy(state, latents, size * sizeof(float));
+    bool ok = true;
+    if (d->plan.count) {
+        const input_shapes shapes = step_shapes(d);
+        plan *p = session_bind(s, d->step, &shapes, err);
+        ok = p && session_start(s, p, err) && run_loop(d, s, state, noise, err);
+        session_stop(s);
+    }
+    for (int64_t i = 0; i < size; i++) latents[i] = (float)(state[i] * d->plan.result_scale);
     free(state);
     return ok;
+}
+
+void denoise_free(denoising *d) {
+    sampling_plan_free(&d->plan);
 }

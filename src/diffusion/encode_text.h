@@ -1,28 +1,26 @@
 // The stage that turns prompts into the UNet's context.
 #pragma once
 
-#include "diffusion/tokenizer.h"
+#include "diffusion/script.h"
 #include "runtime/session.h"
 
-enum { MAX_PROMPTS = 2 };
-
-// Every prompt is cut into the same number of chunks, each as long as the encoders take, so none is cut short.
 typedef struct {
-    int prompts, chunks, length; // of each, in tokens
-    int32_t *ids[TEXT_ENCODERS]; // [prompts][length]; NULL for an encoder that the family does without
-    // Once it has run.
+    int prompts, length; // of each, in tokens; with guidance, the negative prompt comes first
+    // At the step that was last sought.
     float *context; // [prompts][length][width]: the encoders' states side by side
     float *pooled;  // [prompts][width], of each prompt's first chunk, where the UNet takes that
+
+    const text_reader *reader;
+    script script;
+    float *states[TEXT_ENCODERS], *pooled_chunks; // of each of the script's chunks
+    int shown[MAX_PROMPTS];                       // the wordings that the context holds
 } encoded_text;
 
-static inline bool uses_encoder(const model *m, part_id id) {
-    return m->family->encoders[id].prefix;
-}
-
-// Fills in a zeroed `text`, and checks that the encoders can run. There is a vocabulary for each.
-bool encode_text_prepare(encoded_text *text, session *s, const model *m, const vocabulary *vocabularies,
-                         const char *const *prompts, int count, gesso_error *err);
-bool encode_text(encoded_text *text, session *s, const model *m, const observer *o, gesso_error *err);
-// Replaces one prompt's result with zeros.
-void encoded_text_clear(encoded_text *text, const model *m, int prompt);
+// Fills in a zeroed `text`, and checks that the encoders can run. Free it even after a failure.
+bool encode_text_prepare(encoded_text *text, const text_reader *reader, const text_job *job, session *s,
+                         gesso_error *err);
+// Runs the encoders on all that the prompts say at any step.
+bool encode_text(encoded_text *text, session *s, gesso_error *err);
+// Brings the context to a step of the schedule, and returns whether that changed it.
+bool encoded_text_seek(encoded_text *text, int step, bool second_call);
 void encoded_text_free(encoded_text *text);

@@ -12,5 +12,5 @@ typedef struct pipeline pipeline;
 pipeline *pipeline_create(model *m, const session_options *options, bool keep_parts, gesso_error *err);
 void pipeline_destroy(pipeline *p);
 
-// Fills in a zeroed image. Its buffers are for free(), even after a failure.
+// Fills in a zeroed image, but for its parameters. Its buffers are for free(), even after a failure.
 bool text_to_image(pipeline *p, request *r, gesso_image *image, gesso_error *err);

@@ -1,12 +1,9 @@
 #include "diffusion/request.h"
 
 #include "base/machine.h"
-#include "formats/plain_text.h"
 
-#include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
+#include <string.h>
 
 enum { MAX_SIDE = 8192, MAX_PROMPT_BYTES = 64 << 10, SIDE_STEP = 8 };
 
@@ -23,21 +20,47 @@ static bool check_side(const char *name, int side, int multiple, gesso_error *er
                 below, below + multiple);
 }
 
+static bool check_guidance(const gesso_generate_options *o, gesso_error *err) {
+    if (!isfinite(o->cfg_scale)) return FAIL(err, GESSO_INVALID_ARGUMENT, "the guidance scale must be a finite number");
+    if (!(o->guidance_rescale >= 0 && o->guidance_rescale <= 1))
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "the guidance rescale is %g, but must be from 0 to 1",
+                    o->guidance_rescale);
+    if (!(o->threshold_ratio >= 0 && o->threshold_ratio <= 1))
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "the threshold's ratio is %g, but must be from 0 to 1",
+                    o->threshold_ratio);
+    return (o->threshold_floor > 0 && isfinite(o->threshold_floor)) ||
+           FAIL(err, GESSO_INVALID_ARGUMENT, "the threshold's floor is %g, but must be above 0", o->threshold_floor);
+}
+
+static bool read_sampling(request *r, gesso_error *err) {
+    const gesso_generate_options *o = &r->options;
+    const sampling_options chosen = {.sampler = o->sampler,
+                                     .schedule = o->schedule,
+                                     .steps = o->steps,
+                                     .sigmas = o->sigmas,
+                                     .sigma_count = o->sigma_count,
+                                     .order = o->solver_order,
+                                     .solver_type = o->solver_type,
+                                     .keep_order = o->keep_solver_order,
+                                     .has_eta = !(o->eta < 0),
+                                     .eta = o->eta,
+                                     .as_a1111 = as_a1111(r)};
+    return sampling_read(&chosen, &r->sampling, err);
+}
+
 bool request_read(const gesso_generate_options *options, request *r, gesso_error *err) {
+    *r = (request){*options};
     gesso_generate_options *o = &r->options;
-    *o = *options;
     if (!o->prompt) o->prompt = "";
     if (!o->negative_prompt) o->negative_prompt = "";
     if (o->seed < 0) o->seed = (uint32_t)random_bits();
     if (strlen(o->prompt) > MAX_PROMPT_BYTES || strlen(o->negative_prompt) > MAX_PROMPT_BYTES)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "a prompt is over the limit of 64 KiB");
-    if (o->steps < 1 || o->steps > MAX_STEPS)
-        return FAIL(err, GESSO_INVALID_ARGUMENT, "%d steps: choose 1 to %d", o->steps, MAX_STEPS);
-    if (!isfinite(o->cfg_scale)) return FAIL(err, GESSO_INVALID_ARGUMENT, "the guidance scale must be a finite number");
+    if ((unsigned)o->compat > GESSO_COMPAT_A1111) return FAIL(err, GESSO_INVALID_ARGUMENT, "no such compatibility");
     if (o->rng != GESSO_RNG_CUDA && o->rng != GESSO_RNG_CPU)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "no such noise source");
     return check_side("width", o->width, SIDE_STEP, err) && check_side("height", o->height, SIDE_STEP, err) &&
-           find_sampler(o->sampler, o->schedule, &r->sampler, &r->schedule, err);
+           check_guidance(o, err) && read_sampling(r, err);
 }
 
 bool request_fit(request *r, const model *m, gesso_error *err) {
@@ -49,43 +72,12 @@ bool request_fit(request *r, const model *m, gesso_error *err) {
     return check_side("width", o->width, cell, err) && check_side("height", o->height, cell, err);
 }
 
-// As Python prints it, whatever the host program's locale.
-static void append_number(text *out, float x) {
-    char digits[32];
-    snprintf(digits, sizeof digits, "%.7g", x);
-    char *comma = strchr(digits, ',');
-    if (comma) *comma = '.';
-    text_printf(out, "%s%s", digits, strpbrk(digits, ".e") ? "" : ".0");
-}
-
-// A value that would be taken for two is written as a JSON string.
-static void append_setting(text *out, const char *key, const char *value) {
-    text valid = {0};
-    append_valid_utf8(&valid, value);
-    json_t *string = json_stringn(valid.length ? valid.chars : "", valid.length);
-    char *quoted = strpbrk(value, ",:\n\"") ? json_dumps(string, JSON_ENCODE_ANY) : NULL;
-    out->failed |= !string || valid.failed;
-    if (string) text_printf(out, ", %s: %s", key, quoted ? quoted : json_string_value(string));
-    free(quoted);
-    json_decref(string);
-    text_free(&valid);
-}
-
-void request_describe(const request *r, const model *m, text *out) {
+bool request_schedule(request *r, const training_schedule *trained, run_schedule *out, gesso_error *err) {
     const gesso_generate_options *o = &r->options;
-    append_valid_utf8(out, o->prompt + strspn(o->prompt, " \t\r\n"));
-    if (*o->negative_prompt) {
-        text_printf(out, "%sNegative prompt: ", out->length ? "\n" : "");
-        append_valid_utf8(out, o->negative_prompt);
-    }
-    text_printf(out, "%sSteps: %d, Sampler: %s, Schedule type: %s, CFG scale: ", out->length ? "\n" : "", o->steps,
-                r->sampler->label, r->schedule->label);
-    append_number(out, o->cfg_scale);
-    text_printf(out, ", Seed: %" PRId64 ", Size: %dx%d", o->seed, o->width, o->height);
-    append_setting(out, "Model", m->source.name);
-    if (*m->vae_source.name) append_setting(out, "VAE", m->vae_source.name);
-    if (*m->text_source.name) append_setting(out, "Text encoder", m->text_source.name);
-    if (m->clip_skip > 1) text_printf(out, ", Clip skip: %d", m->clip_skip);
-    if (o->rng == GESSO_RNG_CPU) text_printf(out, ", RNG: CPU");
-    text_printf(out, ", Version: gesso " GESSO_VERSION);
+    const training_overrides overrides = {o->beta_start, o->beta_end, o->train_timesteps, o->zero_terminal_snr};
+    out->training = *trained;
+    if (!training_schedule_override(&out->training, &overrides, err)) return false;
+    sampling_levels(&r->sampling, &out->training, &out->levels);
+    r->sampling.schedule = out->levels.schedule;
+    return true;
 }

@@ -1,7 +1,7 @@
 #include "diffusion/requirements.h"
 
 #include "base/text.h"
-#include "diffusion/encode_text.h"
+#include "diffusion/text_reader.h"
 
 bool picture_needs(const model *m, part_id id) {
     return is_text_encoder(id) ? uses_encoder(m, id) : id != PART_VAE_ENCODER;

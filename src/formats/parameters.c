@@ -184,11 +184,11 @@ void parameters_add_integer(parameters_writer *w, const char *key, int64_t value
     parameters_add(w, key, digits);
 }
 
-number_label label_number(float value) {
+static number_label label_shortest(double value, bool single) {
     char local[32];
-    for (int precision = 6; precision <= 9; precision++) {
+    for (int precision = 6; precision <= 17; precision++) {
         snprintf(local, sizeof local, "%.*g", precision, value);
-        if (strtof(local, NULL) == value) break;
+        if ((single ? strtof(local, NULL) : strtod(local, NULL)) == value) break;
     }
     // What follows the whole part is the locale's decimal point, which may take several bytes.
     const int whole = (int)strspn(local, "-0123456789");
@@ -197,6 +197,14 @@ number_label label_number(float value) {
     number_label label;
     snprintf(label.chars, sizeof label.chars, "%.*s%s%s", whole, local, point, rest);
     return label;
+}
+
+number_label label_number(float value) {
+    return label_shortest(value, true);
+}
+
+number_label label_double(double value) {
+    return label_shortest(value, false);
 }
 
 void parameters_add_number(parameters_writer *w, const char *key, float value) {

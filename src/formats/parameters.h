@@ -47,3 +47,4 @@ typedef struct {
 
 // As Python prints it, with the fewest digits that read back as the same number.
 number_label label_number(float value);
+number_label label_double(double value);

@@ -82,6 +82,14 @@ tensor combine(tensor x, tensor coefficients) {
     return apply(OP_COMBINE, x, coefficients, (op_attrs){0});
 }
 
+tensor threshold(tensor x, tensor quantile_and_floor) {
+    return apply(OP_THRESHOLD, x, quantile_and_floor, (op_attrs){0});
+}
+
+tensor rescale_guidance(tensor x, tensor like, tensor amount) {
+    return builder_add(x.builder, &(node){OP_RESCALE_GUIDANCE, {x.id, like.id, amount.id}});
+}
+
 tensor reshape(tensor x, shape s) {
     return builder_add(x.builder, &(node){OP_RESHAPE, {x.id}, .type.shape = s});
 }

@@ -27,6 +27,8 @@ tensor activate(tensor x, activation act);
 tensor silu(tensor x);
 tensor sinusoid(tensor x, int width, bool cosine_first, float frequency_shift);
 tensor combine(tensor x, tensor coefficients);
+tensor threshold(tensor x, tensor quantile_and_floor);
+tensor rescale_guidance(tensor x, tensor like, tensor amount);
 
 // A negative axis counts from the end.
 tensor reshape(tensor x, shape s);

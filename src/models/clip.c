@@ -16,7 +16,8 @@ static tensor encoder_layer(scope m, tensor x, const clip_config *c) {
     return add(x, linear(at(m, "mlp.fc2"), activate(h, c->act), c->width));
 }
 
-static tensor embed(scope m, tensor ids, const clip_config *c) {
+static tensor embed(scope m, const tensor *inputs, const clip_config *c) {
+    const tensor ids = inputs[CLIP_IDS];
     const int length = dim(ids, 1);
     int32_t positions[CLIP_MAX_POSITIONS];
     if (length > c->positions) {
@@ -26,18 +27,20 @@ static tensor embed(scope m, tensor ids, const clip_config *c) {
     }
     for (int i = 0; i < length; i++) positions[i] = i;
     const tensor places = constant(at(m, "position_ids"), DTYPE_I32, SHAPE(length), positions);
-    return add(embedding(at(m, "token_embedding"), ids, c->vocabulary, c->width),
-               embedding(at(m, "position_embedding"), places, c->positions, c->width));
+    const tensor placed = embedding(at(m, "position_embedding"), places, c->positions, c->width);
+    tensor tokens = embedding(at(m, "token_embedding"), ids, c->vocabulary, c->width);
+    if (inputs[CLIP_VECTORS].builder) tokens = add(mul(tokens, inputs[CLIP_KEPT]), inputs[CLIP_VECTORS]);
+    return add(tokens, placed);
 }
 
 static void build(scope root, const void *settings, const tensor *inputs) {
     const clip_config *c = settings;
     const scope m = at(root, "text_model");
     const int layers = c->all_states ? c->layers : c->used_layers;
-    tensor states[CLIP_MAX_LAYERS + 1] = {embed(at(m, "embeddings"), inputs[0], c)};
+    tensor states[CLIP_MAX_LAYERS + 1] = {embed(at(m, "embeddings"), inputs, c)};
     for (int i = 0; i < layers; i++) states[i + 1] = encoder_layer(at(m, "encoder.layers.%d", i), states[i], c);
     const tensor x = layer_norm(at(m, "final_layer_norm"), states[layers], c->epsilon);
-    const tensor pooled = pick_token(x, inputs[0], c->end_token);
+    const tensor pooled = pick_token(x, inputs[CLIP_IDS], c->end_token);
     builder_output("last_hidden_state", x);
     if (c->projection)
         builder_output("text_embeds", linear_without_bias(at(root, "text_projection"), pooled, c->projection));
@@ -66,4 +69,12 @@ void clip_describe(const clip_config *clip, network *n) {
     *n = (network){.build = build, .config = clip, .pixels_per_cell = 1, .rows_per_picture = 2};
     network_add_input(n, (port){"input_ids", DTYPE_I32, SHAPE(ANY_BATCH, ANY_LENGTH), .index_limit = clip->vocabulary,
                                 .length = clip->positions});
+}
+
+void clip_describe_with_vectors(const network *plain, network *n) {
+    const clip_config *clip = plain->config;
+    *n = *plain;
+    n->profile.given = false;
+    network_add_input(n, (port){"kept", DTYPE_F32, SHAPE(ANY_BATCH, ANY_LENGTH, 1), .optional = true});
+    network_add_input(n, (port){"vectors", DTYPE_F32, SHAPE(ANY_BATCH, ANY_LENGTH, clip->width), .optional = true});
 }

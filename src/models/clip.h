@@ -23,7 +23,11 @@ typedef struct {
 // Set absent_layers to its default beforehand.
 void clip_read_config(config *c, bool projected, clip_config *clip);
 void clip_describe(const clip_config *clip, network *n);
+// The same encoder for any batch, with two optional inputs: each token's vector is multiplied by `kept`, and gains
+// `vectors`.
+void clip_describe_with_vectors(const network *plain, network *n);
 
+enum { CLIP_IDS, CLIP_KEPT, CLIP_VECTORS };
 // The outputs, in order.
 enum { CLIP_LAST_STATE, CLIP_POOLED, CLIP_FIRST_STATE };
 

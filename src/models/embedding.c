@@ -4,6 +4,7 @@
 #include "models/classify.h"
 
 #include <math.h>
+#include <utf8proc.h>
 
 // diffusers gives every embedding that it trains the same file name, and keeps its token as the tensor's.
 static bool name_after_token(text_embedding *e, arena *memory, gesso_error *err) {
@@ -17,8 +18,10 @@ static bool name_after_token(text_embedding *e, arena *memory, gesso_error *err)
     return e->name;
 }
 
-bool embeddings_list(const char *folder, embedding_list *list, arena *memory, gesso_error *err) {
+bool embeddings_list(embedding_list *list, const char *folder, const model *m, gesso_error *err) {
+    arena *memory = &list->memory;
     addon_folder found;
+    list->model = m;
     if (!addon_folder_list(folder, &found, memory, err) ||
         !(list->items = arena_alloc(memory, found.count, sizeof *list->items, err)))
         return false;
@@ -28,6 +31,49 @@ bool embeddings_list(const char *folder, embedding_list *list, arena *memory, ge
         if (same_string(e->name, "learned_embeds") && !name_after_token(e, memory, err)) return false;
     }
     return true;
+}
+
+void embeddings_free(embedding_list *list) {
+    arena_free(&list->memory);
+}
+
+// Steps over one character, and returns it in lower case. A byte that is not UTF-8 stands for itself.
+static int32_t next_character(const char **at) {
+    int32_t code;
+    const utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)*at, -1, &code);
+    if (length < 1) return -(uint8_t) * (*at)++;
+    *at += length;
+    return utf8proc_tolower(code);
+}
+
+// Scripts that are written without spaces have no word's edge to respect.
+static bool is_in_word(int32_t code) {
+    const utf8proc_category_t category = code > 0 ? utf8proc_category(code) : UTF8PROC_CATEGORY_CN;
+    return category == UTF8PROC_CATEGORY_LL || category == UTF8PROC_CATEGORY_ND;
+}
+
+// Where the name ends, if the text begins with it, or NULL.
+static const char *after_name(const char *at, const char *name) {
+    int32_t last = 0;
+    while (*name)
+        if (!*at || (last = next_character(&name)) != next_character(&at)) return NULL;
+    const char *end = at;
+    return *at && is_in_word(last) && is_in_word(next_character(&at)) ? NULL : end;
+}
+
+text_embedding *embedding_named_in(const embedding_list *list, const char *words, span *where) {
+    text_embedding *longest = NULL;
+    bool after_word = false;
+    for (const char *at = words; list && *at && !longest;) {
+        *where = (span){at, at};
+        const bool in_word = is_in_word(next_character(&at));
+        for (int i = 0; i < list->count && !(in_word && after_word); i++) {
+            const char *end = after_name(where->start, list->items[i].name);
+            if (end && end > where->end) longest = &list->items[i], where->end = end;
+        }
+        after_word = in_word;
+    }
+    return longest;
 }
 
 static const tensor_view *find_vectors(const checkpoint *c, const char *name) {
@@ -90,8 +136,7 @@ static bool read_embedding(text_embedding *e, const checkpoint *c, const model *
     return true;
 }
 
-bool embedding_load(text_embedding *e, const model *m, arena *memory, gesso_error *err) {
-    if (e->count) return true;
+static bool load(text_embedding *e, const model *m, arena *memory, gesso_error *err) {
     bytes file = {0};
     checkpoint c = {0};
     const bool ok = file_map(e->path, &file, err) && checkpoint_read(&c, file, e->path, err) &&
@@ -100,4 +145,10 @@ bool embedding_load(text_embedding *e, const model *m, arena *memory, gesso_erro
     checkpoint_free(&c);
     file_unmap(file);
     return ok;
+}
+
+bool embedding_use(embedding_list *list, text_embedding *e, part_id encoder, int width, gesso_error *err) {
+    if (!e->count && !load(e, list->model, &list->memory, err)) return false;
+    return (e->vectors[encoder] && list->model->clip[encoder].width == width) ||
+           FAIL(err, GESSO_UNSUPPORTED, "%s has no vectors for a %s of width %d", e->path, PARTS[encoder].name, width);
 }

@@ -155,7 +155,7 @@ static bool read_file(lora *l, const char *path, const model *m, gesso_error *er
     file_path file;
     if (!find_file(path, &file, err) || !file_map(file.chars, &l->file, err) ||
         !checkpoint_read(&l->tensors, l->file, file.chars, err) ||
-        !hashed_file_note(&l->source, file.chars, &l->memory, err) || !(l->name = path_stem(path, &l->memory, err)))
+        !hashed_file_note(&l->source, file.chars, &l->memory, err))
         return false;
     // A1111 hashes a safetensors LoRA without its header, and believes a hash that the trainer left there.
     if (same_string(l->tensors.container, "safetensors")) l->source.skip = 8 + read_little_endian(l->file.data, 8);
@@ -163,9 +163,11 @@ static bool read_file(lora *l, const char *path, const model *m, gesso_error *er
     return match(l, file.chars, m, err) || FAIL_WITHIN(err, "%s", path);
 }
 
-lora *lora_open(const char *path, const model *m, gesso_error *err) {
+lora *lora_open(const char *path, const char *name, const model *m, gesso_error *err) {
     lora *l = allocate(1, sizeof *l, err);
-    if (!l || read_file(l, path, m, err)) return l;
+    if (!l) return NULL;
+    l->name = name ? arena_copy(&l->memory, name, strlen(name), err) : path_stem(path, &l->memory, err);
+    if (l->name && read_file(l, path, m, err)) return l;
     lora_close(l);
     return NULL;
 }

@@ -11,7 +11,7 @@ typedef struct {
 } lora_change;
 
 typedef struct {
-    const char *name; // its file's, without the extension
+    const char *name;
     hashed_file source;
     bytes file;
     checkpoint tensors;
@@ -23,6 +23,6 @@ typedef struct {
     arena memory;
 } lora;
 
-// `path` is a file, or a folder that diffusers or PEFT saved one in.
-lora *lora_open(const char *path, const model *m, gesso_error *err);
+// `path` is a file, or a folder that diffusers or PEFT saved one in. Without a `name`, it goes by that of `path`.
+lora *lora_open(const char *path, const char *name, const model *m, gesso_error *err);
 void lora_close(lora *l);

@@ -1,4 +1,4 @@
-// The LoRAs that are on a model. Those from its opening come first, then those that were set later, then a prompt's.
+// The LoRAs that are on a model: its own, and for the length of one picture those of a prompt too.
 #pragma once
 
 #include "models/lora.h"
@@ -7,32 +7,36 @@ enum { MAX_LORAS = 256 };
 
 typedef struct {
     const char *path;
-    float unet_weight, text_weight;
-    const char *tag_name; // what a prompt called it, or NULL
+    const char *name;               // NULL: its file's
+    float unet_weight, text_weight; // NaN: as a tag says, or else 1
 } lora_choice;
 
 typedef struct {
     lora *file;
     float unet_weight, text_weight;
-    const char *tag_name;
 } stacked_lora;
+
+typedef struct {
+    stacked_lora items[MAX_LORAS];
+    int count;
+} lora_list;
 
 // Zeroed but for the first three, it is empty. Free it after the model.
 typedef struct {
     model *model;
     const target *target;
     const observer *observer;
-    stacked_lora items[MAX_LORAS];
-    int count;
-    int baked; // the first few are in the model's own weights already
+    lora_list own, active; // the active ones begin with its own
+    bool tagged;           // they are not the same
     arena patches;
-    double seconds; // spent on opening them, so far
 } lora_stack;
 
-// Keeps the first `keep`, and puts the choices in place of the rest. A failure changes nothing.
-bool lora_stack_set(lora_stack *s, int keep, const lora_choice *choices, int count, gesso_error *err);
-// Goes over to a model that was compiled from the present one, with all of the stack.
-void lora_stack_bake(lora_stack *s, model *compiled);
-// On opening LoRAs and merging them, so far.
-double lora_stack_seconds(const lora_stack *s);
+// These change nothing if they fail.
+bool lora_stack_set(lora_stack *s, const lora_choice *choices, int count, gesso_error *err);
+// A tag without a path names one of the stack's own, and gives it the weights that were left open.
+bool lora_stack_add_tags(lora_stack *s, const lora_choice *tags, int count, gesso_error *err);
+bool lora_stack_drop_tags(lora_stack *s, gesso_error *err);
+
+// Among its own, in any letter case; -1 if there is none of that name.
+int lora_stack_find(const lora_stack *s, const char *name);
 void lora_stack_free(lora_stack *s);

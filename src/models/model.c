@@ -19,6 +19,11 @@ const document *model_document(const model *m, const char *name) {
     return documents_find(&m->documents, name);
 }
 
+config model_config(const model *m, const char *name, gesso_error *err) {
+    const document *d = model_document(m, name);
+    return d ? config_open(d->content, d->path, err) : (config){.path = name, .err = err};
+}
+
 static bool keep_tokenizer(model *m, part_id id, gesso_error *err) {
     const char *tokenizer = PARTS[id].tokenizer;
     for (size_t i = 0; i < COUNT_OF(TOKENIZER_FILES); i++) {

@@ -50,6 +50,8 @@ bool model_read_configs(model *m, gesso_error *err);
 
 // NULL if the model has none of that name.
 const document *model_document(const model *m, const char *name);
+// One that the model lacks has no keys.
+config model_config(const model *m, const char *name, gesso_error *err);
 // With no name, the model's only part.
 model_part *model_find_part(model *m, const char *name, gesso_error *err);
 // Whether a part may rightly have no use for a tensor of this canonical name.

@@ -74,6 +74,7 @@ bool network_check_shapes(const network *n, const input_shapes *shapes, gesso_er
     for (int i = 0; i < n->input_count; i++) {
         const port *p = &n->inputs[i];
         const shape *s = &shapes->of[i];
+        if (p->optional && !s->rank) continue;
         if (!fits_port(p, s)) return refuse_shape(n, p, s, err);
         if (n->profile.given && !check_range(n, i, s, err)) return false;
         if (p->shape.dims[0] != ANY_BATCH && (p->shape.dims[0] != ONE_OR_BATCH || s->dims[0] == 1)) continue;
@@ -88,9 +89,11 @@ bool network_check_shapes(const network *n, const input_shapes *shapes, gesso_er
 bool network_build(const network *n, const input_shapes *shapes, graph *g, gesso_error *err) {
     builder b;
     const scope root = builder_begin(&b, weights_declare, n->weights);
-    tensor inputs[MAX_INPUTS];
-    for (int i = 0; i < n->input_count; i++)
+    tensor inputs[MAX_INPUTS] = {0};
+    for (int i = 0; i < n->input_count; i++) {
         inputs[i] = input(root, n->inputs[i].name, n->inputs[i].dtype, shapes->of[i], n->inputs[i].fixed);
+        if (n->inputs[i].optional && !shapes->of[i].rank) inputs[i] = NO_TENSOR;
+    }
     n->build(root, n->config, inputs);
     return builder_finish(&b, g, err) || FAIL_WITHIN(err, "%s", n->name);
 }

@@ -15,7 +15,10 @@ typedef struct {
     bool fixed;          // the same at every step of a picture
     int64_t index_limit; // integers must be below this, unless it is 0
     int64_t length;      // the usual size of an ANY_LENGTH axis
+    bool optional;       // given the shape ABSENT, it reaches the network's builder as NO_TENSOR
 } port;
+
+#define ABSENT ((shape){0})
 
 // Shapes for all of a network's inputs, in order.
 typedef struct {

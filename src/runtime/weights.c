@@ -1,7 +1,6 @@
 #include "runtime/weights.h"
 
 #include "base/file.h"
-#include "base/machine.h"
 #include "base/pages.h"
 #include "runtime/pack.h"
 
@@ -95,23 +94,19 @@ static bool store_original(const stored_weight *w, void *to, pool *threads, gess
     return ok;
 }
 
-// Adds the time that merging takes to *seconds.
-static bool store_patched(const stored_weight *w, const weight_patch *patches, void *to, merger m, double *seconds,
-                          gesso_error *err) {
+static bool store_patched(const stored_weight *w, const weight_patch *patches, void *to, merger m, gesso_error *err) {
     if (!patches) return store_original(w, to, m.threads, err);
     const bool in_place = is_used_in_place(w);
     const void *from = in_place ? w->source.data : w->original;
     if (!from && !store_original(w, to, m.threads, err)) return false;
     if (in_place && !w->replacement) file_populate(from, type_bytes(&w->type));
-    const double start = seconds_now();
     const bool ok = patches_merge(patches, &(tensor_view){w->type, to}, from ? from : to, w->name, m, err);
     if (in_place) evict_source(w);
-    *seconds += seconds_now() - start;
     return ok;
 }
 
 bool weight_store(const weight_set *set, const stored_weight *w, void *to, pool *threads, gesso_error *err) {
-    return store_patched(w, w->patches, to, (merger){set->patch_isa, threads}, &(double){0}, err);
+    return store_patched(w, w->patches, to, (merger){set->patch_isa, threads}, err);
 }
 
 bool weight_read_patched(const weight_set *set, const stored_weight *w, float *to, gesso_error *err) {
@@ -157,7 +152,7 @@ static bool load(weight_set *set, pool *threads, const observer *o, gesso_error 
             continue;
         }
         char **next = w->patches ? &next_patched : &next_original;
-        if (!store_patched(w, w->patches, *next, (merger){set->patch_isa, threads}, &set->patch_seconds, err))
+        if (!store_patched(w, w->patches, *next, (merger){set->patch_isa, threads}, err))
             return FAIL_WITHIN(err, "%s", set->name);
         w->data = *next;
         if (!w->patches) w->original = w->data;
@@ -203,9 +198,7 @@ static bool make_overlay(const set_patches *change, weight_pages *overlay, merge
     char *next = overlay->start;
     for (int i = 0; i < set->count; i++) {
         if (!belongs_in_overlay(change, i)) continue;
-        if (!may_continue(o, err) ||
-            !store_patched(&set->items[i], change->lists[i], next, m, &set->patch_seconds, err))
-            return false;
+        if (!may_continue(o, err) || !store_patched(&set->items[i], change->lists[i], next, m, err)) return false;
         next += room_for(&set->items[i]);
     }
     return true;

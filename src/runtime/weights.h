@@ -44,7 +44,6 @@ typedef struct {
     weight_pages overlay;   // of those that have patches, or had them when the set was loaded
     uint64_t generation;    // grows when a held weight moves
     const instruction_set *patch_isa;
-    double patch_seconds; // spent on merging, so far
 } weight_set;
 
 void weights_init(weight_set *set, const char *name, dtype precision, source_lookup find_source, const void *files);

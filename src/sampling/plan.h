@@ -13,6 +13,7 @@
 #include "sampling/sampler.h"
 
 enum { LATENTS, MAX_REGISTERS = 5, DENOISED = MAX_REGISTERS, NOISE, TERMS, PREDICTION = DENOISED };
+enum { MAX_STAGES = 2 * (MAX_STEPS + 2) };
 
 // A weighted sum of the registers, the denoised latents (or the prediction) and the noise.
 typedef struct {
