@@ -1,10 +1,14 @@
 """A training loop with orthogonalised momentum (Muon), which needs far fewer steps than Adam alone."""
 
+import random
 import time
 from collections.abc import Callable
+from pathlib import Path
 
 import torch
 from torch import Tensor, nn
+
+CHECKPOINT_EVERY = 200
 
 
 def orthogonalise(matrix: Tensor) -> Tensor:
@@ -18,8 +22,19 @@ def orthogonalise(matrix: Tensor) -> Tensor:
     return x.T if tall else x
 
 
-def fit(name: str, model: nn.Module, loss_at: Callable[[int], Tensor], steps: int, rate: float) -> None:
-    """Minimises loss_at(step). Hidden matrices take Muon steps; the other parameters take Adam's."""
+def save_whole(state: object, path: Path) -> None:
+    partial = path.with_suffix(".partial")
+    torch.save(state, partial)
+    partial.replace(path)
+
+
+def fit(
+    result: Path, model: nn.Module, loss_at: Callable[[int], Tensor], rng: random.Random, steps: int, rate: float
+) -> None:
+    """Minimises loss_at(step), which may draw from rng, and saves the model. A stopped run goes on where it was.
+
+    Hidden matrices take Muon steps; the other parameters take Adam's.
+    """
     trained = {key: p for key, p in model.named_parameters() if p.requires_grad}
     hidden = {
         p: torch.zeros_like(p)
@@ -27,8 +42,19 @@ def fit(name: str, model: nn.Module, loss_at: Callable[[int], Tensor], steps: in
         if p.ndim > 1 and min(p.shape[:2]) >= 16 and "embeddings" not in key
     }
     adam = torch.optim.Adam([p for p in trained.values() if p not in hidden], betas=(0.9, 0.99), fused=True)
+    checkpoint, first = result.with_suffix(".checkpoint"), 0
+    if checkpoint.exists():
+        first, weights, momenta, adam_state, torch_state, rng_state = torch.load(checkpoint)
+        model.load_state_dict(weights)
+        hidden = dict(zip(hidden, momenta, strict=True))
+        adam.load_state_dict(adam_state)
+        torch.set_rng_state(torch_state)
+        rng.setstate(rng_state)
     start, average = time.monotonic(), 0.0
-    for step in range(steps):
+    for step in range(first, steps):
+        if step % CHECKPOINT_EVERY == 0:
+            optimiser = list(hidden.values()), adam.state_dict()
+            save_whole((step, model.state_dict(), *optimiser, torch.get_rng_state(), rng.getstate()), checkpoint)
         now = rate * min((step + 1) / 40, 1, (steps - step) / (0.7 * steps))
         model.zero_grad()
         loss = loss_at(step)
@@ -42,6 +68,8 @@ def fit(name: str, model: nn.Module, loss_at: Callable[[int], Tensor], steps: in
                 momentum.lerp_(p.grad, 0.08)
                 update = orthogonalise(p.grad.lerp(momentum, 0.92).flatten(1))
                 p.mul_(1 - 0.02 * now).sub_(update.view(p.shape), alpha=0.2 * now * max(update.shape) ** 0.5)
-        average += (loss.item() - average) / min(step + 1, 50)
+        average += (loss.item() - average) / min(step - first + 1, 50)
         if step % 50 == 9:
-            print(f"{name} {step + 1}/{steps}: loss {average:.4f}, {time.monotonic() - start:.0f} s", flush=True)
+            print(f"{result.stem} {step + 1}/{steps}: loss {average:.4f}, {time.monotonic() - start:.0f} s", flush=True)
+    save_whole(model.state_dict(), result)
+    checkpoint.unlink()

@@ -2,7 +2,7 @@
 
     python -m tools.demo_model.train WORK_DIR models/demo
 
-Each stage leaves its result in WORK_DIR and is skipped when that exists.
+Each stage leaves its result in WORK_DIR and is skipped when that exists. A stopped stage goes on from its checkpoint.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from torch.nn import functional
 from transformers import CLIPTextConfig, CLIPTextModel, CLIPTokenizer
 
 from tools.demo_model import scenes
-from tools.demo_model.muon import fit
+from tools.demo_model.muon import fit, save_whole
 from tools.seeded import write_json
 
 VAE_STEPS, DECODER_STEPS, DENOISER_STEPS = 3400, 7000, 5600
@@ -131,8 +131,7 @@ def train_vae(work: Path) -> None:
         divergence = posterior.kl().mean() / posterior.mean[0].numel()
         return picture_loss(vae.decode(posterior.sample()).sample, wanted) + 2e-3 * divergence
 
-    fit("vae", vae, loss_at, VAE_STEPS, 3e-3)
-    torch.save(vae.state_dict(), work / "vae.pt")
+    fit(work / "vae.pt", vae, loss_at, rng, VAE_STEPS, 3e-3)
 
 
 def numbered_scene(number: int) -> scenes.Scene:
@@ -149,7 +148,7 @@ def encode_pictures(work: Path) -> None:
     vae.load_state_dict(torch.load(work / "vae.pt"))
     batches = torch.arange(PICTURES).split(4)
     latents = [vae.encode(numbered_pictures(batch.tolist())).latent_dist.mean for batch in batches]
-    torch.save(torch.cat(latents), work / "latents.pt")
+    save_whole(torch.cat(latents), work / "latents.pt")
 
 
 def train_decoder(work: Path) -> None:
@@ -166,8 +165,7 @@ def train_decoder(work: Path) -> None:
         made = vae.decode(noisy.contiguous(memory_format=torch.channels_last)).sample
         return picture_loss(made, numbered_pictures(numbers))
 
-    fit("decoder", vae, loss_at, DECODER_STEPS, 1.5e-3)
-    torch.save(vae.state_dict(), work / "decoder.pt")
+    fit(work / "decoder.pt", vae, loss_at, rng, DECODER_STEPS, 1.5e-3)
 
 
 def train_denoiser(work: Path) -> None:
@@ -187,8 +185,7 @@ def train_denoiser(work: Path) -> None:
         velocity = model["unet"](scheduler.add_noise(clean, noise, timesteps), timesteps, text).sample
         return functional.mse_loss(velocity, scheduler.get_velocity(clean, noise, timesteps))
 
-    fit("denoiser", model, loss_at, DENOISER_STEPS, 2.5e-3)
-    torch.save(model.state_dict(), work / "denoiser.pt")
+    fit(work / "denoiser.pt", model, loss_at, rng, DENOISER_STEPS, 2.5e-3)
 
 
 def save(work: Path, folder: Path) -> None:
