@@ -29,6 +29,8 @@ tensor sinusoid(tensor x, int width, bool cosine_first, float frequency_shift);
 // Over a picture's height and width.
 tensor average(tensor x);
 tensor combine(tensor x, tensor coefficients);
+tensor threshold(tensor x, tensor quantile_and_floor);
+tensor rescale_guidance(tensor x, tensor like, tensor amount);
 
 // A negative axis counts from the end.
 tensor reshape(tensor x, shape s);

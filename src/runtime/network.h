@@ -16,7 +16,10 @@ typedef struct {
     int64_t index_limit; // integers must be below this, unless it is 0
     int64_t length;      // the usual size of an ANY_LENGTH axis
     bool in_pixels;      // its height and width count pixels, whatever the network's others count
+    bool optional;       // given the shape ABSENT, it reaches the network's builder as NO_TENSOR
 } port;
+
+#define ABSENT ((shape){0})
 
 // Shapes for all of a network's inputs, in order.
 typedef struct {
