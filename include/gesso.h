@@ -184,6 +184,10 @@ typedef struct gesso_open_options {
     // The model is only to be described: its UNet is not tried, so what it predicts may stay unknown, and what was
     // detected is left for gesso_model_describe to tell.
     bool describe_only;
+
+    bool no_hashes;            // leave the files' hashes out of pictures' parameters
+    const char *lora_dir;      // where a prompt's <lora:name> is looked for
+    const char *embedding_dir; // the embeddings that prompts may name
 } gesso_open_options;
 
 GESSO_API void gesso_open_options_defaults(gesso_open_options *options, size_t size);
@@ -227,6 +231,16 @@ GESSO_API gesso_status gesso_verify(gesso_model *model, gesso_error *error);
 GESSO_API gesso_status gesso_refit(gesso_model *model, const char *part, const gesso_tensor *weights, size_t count,
                                    gesso_error *error);
 GESSO_API gesso_status gesso_refit_file(gesso_model *model, const char *part, const char *path, gesso_error *error);
+
+typedef struct gesso_lora {
+    const char *path;
+    float unet_weight, text_weight; // NaN: as a prompt's tag of the same name says, or else 1
+} gesso_lora;
+
+// Puts these LoRAs on the model, in place of any that were: all of them or, after an error, none. With none, the model
+// is exactly as it was opened. They are baked into what gesso_save_engine and gesso_convert write. Nothing may be
+// running on the model, neither now nor during a gesso_generate whose prompt has <lora:...> tags.
+GESSO_API gesso_status gesso_set_loras(gesso_model *model, const gesso_lora *loras, size_t count, gesso_error *error);
 
 // Keeps a part's weights in memory until it is unloaded. Contexts do this for themselves.
 GESSO_API gesso_status gesso_load_part(gesso_model *model, const char *part, gesso_error *error);
@@ -305,6 +319,29 @@ typedef struct gesso_file_info {
 GESSO_API gesso_status gesso_identify(const char *path, gesso_file_info **info, gesso_error *error);
 GESSO_API void gesso_file_info_free(gesso_file_info *info);
 
+// ---- Settings as text ----
+
+typedef struct gesso_setting {
+    const char *key, *value;
+} gesso_setting;
+
+typedef struct gesso_parameters {
+    const char *prompt, *negative_prompt;
+    const gesso_setting *settings; // in the text's order; none if its last line has fewer than three
+    size_t count;
+} gesso_parameters;
+
+// Reads A1111's "parameters" text, which generated pictures carry, by A1111's rules.
+GESSO_API gesso_status gesso_parameters_read(const char *text, gesso_parameters **parameters, gesso_error *error);
+// The value of the last setting with this key, or NULL.
+GESSO_API const char *gesso_parameters_get(const gesso_parameters *parameters, const char *key);
+GESSO_API void gesso_parameters_free(gesso_parameters *parameters);
+
+// Turns a text file's bytes, as any editor saves them, into UTF-8 with \n for line ends. Bytes that are no form of
+// Unicode are taken for Windows-1252, and `guessed`, unless it is NULL, says so.
+GESSO_API gesso_status gesso_text_decode(const void *data, size_t size, char **text, bool *guessed, gesso_error *error);
+GESSO_API void gesso_text_free(char *text);
+
 // ---- Pictures ----
 
 typedef enum gesso_rng {
@@ -327,7 +364,8 @@ typedef struct gesso_generate_options {
     bool vae_tiling; // decode in tiles even where the whole picture would fit in memory
     int64_t seed;    // negative: choose one
     gesso_compat compat;
-    bool plain_prompt; // brackets, BREAK and <lora:...> are text like any other
+    bool plain_prompt;       // brackets, BREAK and <lora:...> are text like any other
+    bool skip_missing_loras; // a <lora:...> that is not found is a warning, not an error
 
     // Sampling; docs/samplers.md says which sampler takes what.
     int64_t noise_seed_delta; // A1111's ENSD: unless it is 0, noise after the first comes from the seed plus this

@@ -1,7 +1,7 @@
 """Compares gesso with diffusers, live: full-size models on seeded weights, conversions, the demo model, and real VAEs.
 
 python -m tools.parity [networks] [pictures] [demo] [real-vae] [sdxl-vae] [convert] [containers]
-                       [single-sd15] [single-sd21] [single-sdxl]
+                       [outliers] [lora] [single-sd15] [single-sd21] [single-sdxl]
 """
 
 import sys
@@ -15,7 +15,7 @@ import numpy as np
 from PIL import Image
 from skimage import data
 
-from tools import cases, parity_families, program
+from tools import cases, parity_addons, parity_families, program
 from tools.cases import Picture
 from tools.parity_families import Results
 from tools.parity_outliers import outliers
@@ -89,6 +89,7 @@ GROUPS: dict[str, Callable[[], Results]] = {
     "real-vae": lambda: real_vae("stabilityai/sd-vae-ft-mse", "stabilityai/sd-vae-ft-ema"),
     "sdxl-vae": lambda: real_vae("stabilityai/sdxl-vae"),
     "outliers": outliers,
+    "lora": parity_addons.loras,
     **parity_families.GROUPS,
 }
 

@@ -90,6 +90,17 @@ static double time_network(const settings *s, gesso_model *model, benchmark *b) 
     return bind_seconds;
 }
 
+// On weights that are in memory, as they are between a server's pictures. This includes opening the files.
+static double time_loras(const settings *s, gesso_model *model) {
+    gesso_error error;
+    const gesso_part *part;
+    for (size_t i = 0; (part = gesso_model_part(model, i)); i++)
+        if (strncmp(part->name, "vae", 3) != 0) check(gesso_load_part(model, part->name, &error), &error);
+    const double start = seconds_now();
+    put_on_loras(s, model);
+    return seconds_now() - start;
+}
+
 static int quickest_first(const void *a, const void *b) {
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
@@ -111,18 +122,22 @@ void run_bench(const settings *s) {
     benchmark b = {.warmup = (int)s->warmup, .runs = s->runs ? s->runs : 3};
     for (size_t i = 0; i < COUNT_OF(b.stages); i++) b.stages[i].seconds = must(calloc(b.runs, sizeof(double)));
     gesso_open_options options = open_options(s);
+    settings without_loras = *s;
+    without_loras.loras.count = 0;
+    options.no_hashes = true;
     options.user = &b;
     options.on_progress = on_progress;
     options.on_layer = s->profile ? on_layer : NULL;
 
     const double start = seconds_now();
-    gesso_model *model = open_model(s, &options);
+    gesso_model *model = open_model(&without_loras, &options);
     const double open_seconds = seconds_now() - start;
     const gesso_model_info *info = gesso_model_describe(model);
     const bool picture = info->width;
     if (picture && s->shapes) quit(EXIT_USAGE, "--shapes is for one network; choose it with --part");
     if (!picture && (s->width || s->height || !isnan(s->cfg_scale)))
         quit(EXIT_USAGE, "give one network its size with --shapes");
+    const double lora_seconds = s->loras.count ? time_loras(s, model) : 0;
     if (picture) time_picture(s, model, &b);
     const double bind_seconds = picture ? 0 : time_network(s, model, &b);
 
@@ -132,6 +147,7 @@ void run_bench(const settings *s) {
     if (!s->json) {
         printf("%s, %d threads, %s: opened in %.1f ms", info->name, info->threads, info->isa, open_seconds * 1e3);
         if (!picture) printf(", bound in %.1f ms", bind_seconds * 1e3);
+        if (s->loras.count) printf(", LoRAs applied in %.1f ms", lora_seconds * 1e3);
         printf(", peak memory %s\n", label_bytes(peak_memory()).chars);
     }
     json_t *stages = json_object();
@@ -139,9 +155,10 @@ void run_bench(const settings *s) {
     for (int i = 0; i <= picture && s->profile; i++)
         json_object_set_new(json_object_get(stages, b.stages[i].name), "profile",
                             profile_report(&b.stages[i].profile, peak, s));
-    print_json(s, json_pack("{s:i, s:s, s:f, s:o*, s:f, s:o}", "threads", info->threads, "isa", info->isa,
+    print_json(s, json_pack("{s:i, s:s, s:f, s:o*, s:o*, s:f, s:o}", "threads", info->threads, "isa", info->isa,
                             "open_seconds", open_seconds, "bind_seconds", picture ? NULL : json_real(bind_seconds),
-                            "peak_memory", peak_memory(), "stages", stages));
+                            "lora_seconds", s->loras.count ? json_real(lora_seconds) : NULL, "peak_memory",
+                            peak_memory(), "stages", stages));
     for (size_t i = 0; i < COUNT_OF(b.stages); i++) free(b.stages[i].seconds);
     gesso_close(model);
 }

@@ -40,12 +40,16 @@ typedef int64_t INTEGER_value;
 typedef double NUMBER_value; // NaN if it was not given
 typedef string_list LIST_value;
 
+enum { MAX_OPTIONS = 256 };
+
 typedef struct {
 #define GROUP(title)
 #define OPTION(field, name, letter, kind, argument, commands, help) kind##_value field;
 #include "options.def"
 #undef OPTION
 #undef GROUP
+    bool given[MAX_OPTIONS];    // on the command line
+    gesso_parameters *original; // what --from read
 } settings;
 
 typedef struct {
@@ -58,12 +62,21 @@ typedef struct {
 // argv[0] is the command's name.
 settings parse_options(const command *c, int argc, char **argv);
 void print_help(const command *c);
+// These name a flag of 'gesso generate', without its dashes. One that takes no value is set to "true" or "false".
+void set_flag(settings *s, const char *name, const char *value);
+bool was_given(const settings *s, const char *name);
+// Whether there is such a flag, and it may change from one picture to the next.
+bool is_picture_flag(const char *name);
+// Of every flag that has a say in a picture or its name.
+uint64_t fingerprint_settings(const settings *s);
 
 // ---- console.c ----
 
 // Ctrl-C asks the library to stop; a second one ends the program at once.
 void console_begin(const settings *s);
 _Noreturn void quit(int status, const char *format, ...) PRINTF_LIKE(2);
+// Says where the errors from now on lie, such as in a line of a file. NULL ends that.
+void blame(const char *format, ...) PRINTF_LIKE(1);
 // Quits with the error's message unless the status is GESSO_OK.
 void check(gesso_status status, const gesso_error *error);
 void *must(void *allocation);
@@ -92,6 +105,7 @@ bool was_interrupted(void *user);
 
 gesso_open_options open_options(const settings *s);
 gesso_model *open_model(const settings *s, const gesso_open_options *options);
+bool is_regular_file(const char *path);
 // NULL unless the path is that of a file.
 gesso_file_info *identify_file(const char *path);
 gesso_context *create_context(gesso_model *model, const char *part);
@@ -108,9 +122,41 @@ void choose_sampling(const settings *s, gesso_generate_options *o);
 // A model that was distilled for few steps brings its own defaults.
 void suit_model(const settings *s, const gesso_model_info *info, gesso_generate_options *o);
 
-// ---- the commands ----
+// ---- loras.c, text_file.c, from.c ----
+
+void put_on_loras(const settings *s, gesso_model *model);
+// "-" is standard input. The result is for gesso_text_free.
+char *read_text_file(const char *path);
+// Fills in what the flags leave open, if they have --from.
+settings repeat_settings(const settings *flags);
+// Names the files that are not those of the picture that --from read.
+void compare_with_original(const settings *s, const gesso_image *image);
+
+// ---- generate.c ----
+
+enum { MAX_PICTURES = 10000 };
+
+typedef struct {
+    char chars[PATH_BYTES];
+} file_name;
+
+typedef struct {
+    gesso_model *model;
+    json_t *pictures; // for --json
+    int next;         // where the search for a free name goes on
+} painter;
 
 gesso_generate_options generate_options(const settings *s);
+// Whether pictures get new names in a folder.
+bool names_folder(const settings *s);
+file_name picture_name(const settings *s, int index, int *next);
+void check_outputs(const settings *s, int count);
+// Paints and saves one picture of the run, and moves the options on to the next seed.
+file_name paint_picture(painter *p, const settings *s, gesso_generate_options *options, int index);
+
+// ---- the commands ----
+
+void run_prompt_file(const settings *flags);
 void run_generate(const settings *s);
 void run_compile(const settings *s);
 void run_convert(const settings *s);

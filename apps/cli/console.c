@@ -17,6 +17,7 @@ static volatile sig_atomic_t interrupted;
 
 static struct {
     bool quiet, verbose, terminal, bar_showing;
+    char blamed[512];
     // The task in progress.
     gesso_stage stage;
     int64_t first, total, shown;
@@ -39,19 +40,28 @@ bool was_interrupted(void *user) {
     return interrupted;
 }
 
-static void say(const char *prefix, const char *format, va_list args) {
+static void say(const char *prefix, const char *place, const char *format, va_list args) {
     char message[2048];
-    vsnprintf(message, sizeof message, format, args);
+    const int used = snprintf(message, sizeof message, "%s%s", place, *place ? ": " : "");
+    vsnprintf(message + used, sizeof message - used, format, args);
     for (char *c = message; *c; c++)
         if ((unsigned char)*c < ' ') *c = ' '; // a name from a file must not steer the terminal
     fprintf(stderr, "%s%s%s\n", console.bar_showing ? "\r\033[K" : "", prefix, message);
     console.bar_showing = false;
 }
 
+void blame(const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    *console.blamed = 0;
+    if (format) vsnprintf(console.blamed, sizeof console.blamed, format, args);
+    va_end(args);
+}
+
 void quit(int status, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    say("gesso: ", format, args);
+    say("gesso: ", status == EXIT_INTERRUPTED ? "" : console.blamed, format, args);
     va_end(args);
     fflush(stdout);
     _Exit(status);
@@ -60,7 +70,7 @@ void quit(int status, const char *format, ...) {
 void note(const char *format, ...) {
     va_list args;
     va_start(args, format);
-    if (!console.quiet) say("", format, args);
+    if (!console.quiet) say("", "", format, args);
     va_end(args);
 }
 

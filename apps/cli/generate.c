@@ -6,12 +6,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MAX_PICTURES = 10000 };
-
-typedef struct {
-    char chars[PATH_BYTES];
-} file_name;
-
 static void check_length(int length) {
     if (length >= PATH_BYTES) quit(EXIT_USAGE, "the output's path is too long");
 }
@@ -33,15 +27,21 @@ static file_name numbered(const char *pattern, int number, bool several) {
     return name;
 }
 
-// *next is where the search for a free name goes on.
-static file_name picture_name(const settings *s, int index, int *next) {
-    const char *output = s->output ? s->output : "";
-    const bool slashed = !*output || output[strlen(output) - 1] == '/';
+static bool is_slashed(const char *output) {
+    return !output || !*output || output[strlen(output) - 1] == '/';
+}
+
+bool names_folder(const settings *s) {
     struct stat found;
-    if (!slashed && (stat(output, &found) != 0 || !S_ISDIR(found.st_mode)))
-        return numbered(output, index + 1, s->count > 1);
+    return is_slashed(s->output) || (stat(s->output, &found) == 0 && S_ISDIR(found.st_mode));
+}
+
+file_name picture_name(const settings *s, int index, int *next) {
+    const char *output = s->output ? s->output : "";
+    struct stat found;
+    if (!names_folder(s)) return numbered(output, index + 1, s->count > 1);
     for (file_name name;; ++*next) {
-        check_length(snprintf(name.chars, PATH_BYTES, "%s%s%s-%05d.png", output, slashed ? "" : "/",
+        check_length(snprintf(name.chars, PATH_BYTES, "%s%s%s-%05d.png", output, is_slashed(output) ? "" : "/",
                               s->prefix ? s->prefix : "gesso", *next));
         if (lstat(name.chars, &found) != 0) return name;
     }
@@ -53,6 +53,7 @@ gesso_generate_options generate_options(const settings *s) {
     o.prompt = s->prompt;
     o.negative_prompt = s->negative_prompt;
     o.plain_prompt = s->plain_prompt;
+    o.skip_missing_loras = s->original && s->prompt == s->original->prompt;
     o.width = s->width;
     o.height = s->height;
     o.vae_tiling = s->vae_tiling;
@@ -63,7 +64,7 @@ gesso_generate_options generate_options(const settings *s) {
     return o;
 }
 
-static void check_outputs(const settings *s, int count) {
+void check_outputs(const settings *s, int count) {
     gesso_error error;
     int next = 1;
     if (!s->prompt) quit(EXIT_USAGE, "say what to paint, with -p \"a prompt\"");
@@ -74,34 +75,42 @@ static void check_outputs(const settings *s, int count) {
     if (s->save_latents) check(gesso_check_writable(numbered(s->save_latents, 1, count > 1).chars, &error), &error);
 }
 
-void run_generate(const settings *s) {
+file_name paint_picture(painter *p, const settings *s, gesso_generate_options *options, int index) {
+    gesso_image *image;
+    gesso_error error;
+    const double start = seconds_now();
+    check(gesso_generate(p->model, options, &image, &error), &error);
+    const file_name name = picture_name(s, index, &p->next);
+    check(gesso_image_save(image, name.chars, &error), &error);
+    if (s->save_latents)
+        check(gesso_tensor_save(&image->latents, numbered(s->save_latents, index + 1, s->count > 1).chars, &error),
+              &error);
+    const double seconds = seconds_now() - start;
+    if (s->original && !json_array_size(p->pictures)) compare_with_original(s, image);
+    note("%dx%d, seed %" PRId64 ", %.1f s", image->width, image->height, image->seed, seconds);
+    if (!s->json) puts(name.chars), fflush(stdout);
+    json_array_append_new(p->pictures, json_pack("{s:o, s:I, s:i, s:i, s:f, s:s}", "path", json_text(name.chars),
+                                                 "seed", (json_int_t)image->seed, "width", image->width, "height",
+                                                 image->height, "seconds", seconds, "parameters", image->parameters));
+    options->seed = image->seed + 1;
+    gesso_image_free(image);
+    return name;
+}
+
+static void paint_pictures(const settings *s) {
     const int count = s->count ? s->count : 1;
     gesso_generate_options options = generate_options(s);
     const gesso_open_options opening = open_options(s);
     check_outputs(s, count);
-    gesso_model *model = open_model(s, &opening);
-    suit_model(s, gesso_model_describe(model), &options);
-    json_t *pictures = json_array();
+    painter p = {open_model(s, &opening), json_array(), 1};
+    suit_model(s, gesso_model_describe(p.model), &options);
+    for (int index = 0; index < count; index++) paint_picture(&p, s, &options, index);
+    gesso_close(p.model);
+    print_json(s, json_pack("{s:o, s:f}", "pictures", p.pictures, "peak_memory", peak_memory()));
+}
 
-    for (int index = 0, next = 1; index < count; index++) {
-        gesso_image *image;
-        gesso_error error;
-        const double start = seconds_now();
-        check(gesso_generate(model, &options, &image, &error), &error);
-        const file_name name = picture_name(s, index, &next);
-        check(gesso_image_save(image, name.chars, &error), &error);
-        if (s->save_latents)
-            check(gesso_tensor_save(&image->latents, numbered(s->save_latents, index + 1, count > 1).chars, &error),
-                  &error);
-        const double seconds = seconds_now() - start;
-        note("%dx%d, seed %" PRId64 ", %.1f s", image->width, image->height, image->seed, seconds);
-        if (!s->json) puts(name.chars), fflush(stdout);
-        json_array_append_new(pictures, json_pack("{s:o, s:I, s:i, s:i, s:f, s:s}", "path", json_text(name.chars),
-                                                  "seed", (json_int_t)image->seed, "width", image->width, "height",
-                                                  image->height, "seconds", seconds, "parameters", image->parameters));
-        options.seed = image->seed + 1;
-        gesso_image_free(image);
-    }
-    gesso_close(model);
-    print_json(s, json_pack("{s:o, s:f}", "pictures", pictures, "peak_memory", peak_memory()));
+void run_generate(const settings *flags) {
+    const settings s = repeat_settings(flags);
+    (s.prompt_file ? run_prompt_file : paint_pictures)(&s);
+    gesso_parameters_free(s.original);
 }

@@ -64,6 +64,9 @@ gesso_open_options open_options(const settings *s) {
     o.max_batch_size = s->max_batch_size;
     if (s->image_size) parse_image_size(s->image_size, &o);
     o.cache_dir = s->cache_dir;
+    o.lora_dir = s->lora_dir;
+    o.embedding_dir = s->embedding_dir;
+    o.no_hashes = s->no_hashes;
     o.disabled_passes = join_passes(&s->disabled_passes);
     o.dump_ir_dir = s->dump_ir;
     o.on_log = show_log;
@@ -80,14 +83,19 @@ gesso_model *open_model(const settings *s, const gesso_open_options *options) {
     const gesso_model_info *info = gesso_model_describe(model);
     if (s->verbose)
         note("%s: %s, %s, on %d threads with %s", info->name, info->kind, info->precision, info->threads, info->isa);
+    put_on_loras(s, model);
     return model;
 }
 
-gesso_file_info *identify_file(const char *path) {
+bool is_regular_file(const char *path) {
     struct stat found;
+    return path && stat(path, &found) == 0 && S_ISREG(found.st_mode);
+}
+
+gesso_file_info *identify_file(const char *path) {
     gesso_file_info *info = NULL;
     gesso_error error;
-    if (path && stat(path, &found) == 0 && S_ISREG(found.st_mode)) check(gesso_identify(path, &info, &error), &error);
+    if (is_regular_file(path)) check(gesso_identify(path, &info, &error), &error);
     return info;
 }
 

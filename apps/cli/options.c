@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 typedef enum { HEADING, FLAG, STRING, COUNT, INTEGER, NUMBER, LIST } option_kind;
 
@@ -26,6 +27,7 @@ static const option_entry OPTIONS[] = {
 };
 
 enum { OPTION_COUNT = COUNT_OF(OPTIONS), FIRST_CODE = 256, LOOSE_ARGUMENT = 1 };
+_Static_assert(COUNT_OF(OPTIONS) <= MAX_OPTIONS, "settings.given is too short");
 
 void print_help(const command *c) {
     printf("Usage: gesso %s %s\n\n%s.\n", c->name, c->arguments, c->summary);
@@ -60,6 +62,12 @@ static double parse_number(const option_entry *o, const char *text) {
     return value;
 }
 
+static bool parse_truth(const option_entry *o, const char *text) {
+    if (!text || strcasecmp(text, "true") == 0) return true;
+    if (strcasecmp(text, "false") != 0) quit(EXIT_USAGE, "--%s is true or false, not '%s'", o->name, text);
+    return false;
+}
+
 static void append(string_list *list, const char *item) {
     list->items = must(realloc(list->items, (list->count + 1) * sizeof *list->items));
     list->items[list->count++] = item;
@@ -73,7 +81,7 @@ static void store(settings *s, const option_entry *o, const char *text) {
     case INTEGER: *(int64_t *)field = parse_integer(o, text); break;
     case NUMBER: *(double *)field = parse_number(o, text); break;
     case LIST: append(field, text); break;
-    default: *(bool *)field = true; break;
+    default: *(bool *)field = parse_truth(o, text); break;
     }
 }
 
@@ -98,6 +106,13 @@ static bool is_spelled_out(const char *word, const option_entry *o) {
     return strncmp(word, "--", 2) != 0 || strcspn(word + 2, "=") == strlen(o->name);
 }
 
+static settings default_settings(void) {
+    settings s = {.seed = -1, .warmup = 1};
+    for (const option_entry *o = OPTIONS; o < OPTIONS + OPTION_COUNT; o++)
+        if (o->kind == NUMBER) *(double *)((char *)&s + o->offset) = NAN;
+    return s;
+}
+
 settings parse_options(const command *c, int argc, char **argv) {
     struct option names[OPTION_COUNT + 1] = {0}, *name = names;
     char letters[2 * OPTION_COUNT] = "-:", *letter = letters + 2;
@@ -109,15 +124,13 @@ settings parse_options(const command *c, int argc, char **argv) {
         if (o->letter && o->kind != FLAG) *letter++ = ':';
     }
 
-    settings s = {.seed = -1, .warmup = 1};
-    for (const option_entry *o = OPTIONS; o < OPTIONS + OPTION_COUNT; o++)
-        if (o->kind == NUMBER) *(double *)((char *)&s + o->offset) = NAN;
+    settings s = default_settings();
     for (int at = 1, code; (code = getopt_long(argc, argv, letters, names, NULL)) != -1; at = optind) {
         const option_entry *o = entry_for(c, code);
         if (code == LOOSE_ARGUMENT)
             store_loose(c, &s, optarg);
         else if (o && is_spelled_out(argv[at], o))
-            store(&s, o, optarg);
+            store(&s, o, o->kind == FLAG ? NULL : optarg), s.given[o - OPTIONS] = true;
         else if (code == ':')
             quit(EXIT_USAGE, "%s needs a value", argv[at]);
         else
@@ -125,4 +138,76 @@ settings parse_options(const command *c, int argc, char **argv) {
     }
     for (int at = optind; at < argc; at++) store_loose(c, &s, argv[at]);
     return s;
+}
+
+// NULL if there is none. Sets *group to the title of its section.
+static const option_entry *entry_named(const char *name, const char **group) {
+    for (const option_entry *o = OPTIONS; o < OPTIONS + OPTION_COUNT; o++) {
+        if (o->kind == HEADING) *group = o->help;
+        if (o->commands & GENERATE && strcmp(o->name, name) == 0) return o;
+    }
+    return NULL;
+}
+
+void set_flag(settings *s, const char *name, const char *value) {
+    const option_entry *o = entry_named(name, &(const char *){0});
+    if (!o) quit(EXIT_USAGE, "'gesso generate' has no flag --%s", name);
+    store(s, o, value);
+}
+
+bool was_given(const settings *s, const char *name) {
+    const option_entry *o = entry_named(name, &(const char *){0});
+    return o && s->given[o - OPTIONS];
+}
+
+static bool is_among(const char *word, const char *const *words) {
+    while (*words && strcmp(word, *words) != 0) words++;
+    return *words;
+}
+
+static bool concerns_the_run(const char *name, const char *group) {
+    return strcmp(group, "Everywhere") == 0 ||
+           is_among(name, (const char *[]){"prompt-file", "from", "keep-parts", "cache-dir", NULL});
+}
+
+bool is_picture_flag(const char *name) {
+    const char *group = "";
+    const option_entry *o = entry_named(name, &group);
+    return o && o->kind != LIST && !concerns_the_run(name, group) &&
+           !is_among(group, (const char *[]){"Model", "Shape profile", "Compiler", NULL});
+}
+
+// FNV-1a.
+static uint64_t mix(uint64_t hash, const void *data, size_t size) {
+    for (const uint8_t *byte = data; size--; byte++) hash = (hash ^ *byte) * 0x100000001b3;
+    return hash;
+}
+
+static uint64_t mix_string(uint64_t hash, const char *string) {
+    return string ? mix(hash, string, strlen(string) + 1) : hash;
+}
+
+static uint64_t mix_value(uint64_t hash, const option_entry *o, const settings *s) {
+    static const size_t SIZES[] = {
+        [FLAG] = sizeof(bool), [COUNT] = sizeof(int), [INTEGER] = sizeof(int64_t), [NUMBER] = sizeof(double)};
+    const void *field = (const char *)s + o->offset;
+    if (o->kind == STRING) return mix_string(hash, *(const char *const *)field);
+    if (o->kind != LIST) return mix(hash, field, SIZES[o->kind]);
+    const string_list *list = field;
+    for (int i = 0; i < list->count; i++) hash = mix_string(hash, list->items[i]);
+    return hash;
+}
+
+// A flag that has its default does not count, so a later gesso with more flags gives the same result.
+uint64_t fingerprint_settings(const settings *s) {
+    const settings usual = default_settings();
+    const char *group = "";
+    uint64_t sum = 0;
+    for (const option_entry *o = OPTIONS; o < OPTIONS + OPTION_COUNT; o++) {
+        if (o->kind == HEADING) group = o->help;
+        if (o->kind == HEADING || concerns_the_run(o->name, group)) continue;
+        const uint64_t name = mix_string(0xcbf29ce484222325, o->name);
+        sum += mix_value(name, o, s) - mix_value(name, o, &usual);
+    }
+    return sum;
 }

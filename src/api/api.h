@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "diffusion/pipeline.h"
+#include "diffusion/recipe.h"
 #include "models/summary.h"
 
 // A gesso_part, with the lists that hang from it.
@@ -19,8 +20,16 @@ struct gesso_model {
     session_options options;
     bool keep_parts;
 
-    pthread_mutex_t lock; // for the pipeline, and the records' `loaded`
+    pthread_mutex_t lock; // for the pipeline, the add-ons, and the records' `loaded`
     pipeline *pipeline;
+
+    lora_stack loras;
+    const char *lora_dir;
+    embedding_list embeddings;
+    recipe_files files;
+    bool no_hashes;
+    hashing hashing;
+    hashed_file *to_hash[2 + MAX_LORAS];
 
     model_summary summary;
     gesso_model_info info;
@@ -31,6 +40,14 @@ struct gesso_model {
 
 bool describe_model(gesso_model *m, gesso_error *err);
 part_record *find_record(gesso_model *m, const char *part, gesso_error *err);
+
+// Before a cached engine takes the model's place.
+bool note_model_files(gesso_model *m, gesso_error *err);
+bool open_addons(gesso_model *m, const gesso_open_options *o, gesso_error *err);
+// Around a picture, with the lock held: puts its prompt's LoRAs on, and takes them off. The end follows any beginning,
+// and gives the image its parameters; after a failure, the image is NULL.
+bool begin_addons(gesso_model *m, request *r, gesso_error *err);
+bool end_addons(gesso_model *m, const request *r, gesso_image *image, gesso_error *err);
 
 // Ends a public call: hands the error over, if the caller wants it.
 gesso_status conclude(bool ok, const gesso_error *err, gesso_error *error);

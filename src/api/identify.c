@@ -1,8 +1,10 @@
 // What any file is.
 #include "api/api.h"
 
+#include "formats/exif_comment.h"
 #include "formats/file_kind.h"
 #include "formats/npy.h"
+#include "formats/plain_text.h"
 #include "formats/png_text.h"
 #include "models/classify.h"
 
@@ -18,15 +20,30 @@ static void set_shape(gesso_file_info *info, const shape *s) {
     memcpy(info->shape, s->dims, s->rank * sizeof *s->dims);
 }
 
+static bool keep_parameters(file_record *r, const text *parameters, gesso_error *err) {
+    if (!parameters->length) return true;
+    r->public.title = "a generated picture";
+    return (r->public.parameters = arena_copy(&r->memory, parameters->chars, parameters->length, err));
+}
+
+static bool identify_by_exif(bytes file, file_record *r, gesso_error *err) {
+    r->public =
+        (gesso_file_info){"picture", "a picture", .container = bytes_start_with(file, "RIFF") ? "WebP" : "JPEG"};
+    text comment = {0}, valid = {0};
+    append_exif_comment(&comment, file);
+    bool ok = text_finish(&comment, err);
+    if (ok) append_valid_utf8(&valid, comment.chars);
+    ok = ok && text_finish(&valid, err) && keep_parameters(r, &valid, err);
+    text_free(&comment);
+    text_free(&valid);
+    return ok;
+}
+
 static bool identify_png(bytes file, file_record *r, gesso_error *err) {
     png_facts facts = {0};
     r->public = (gesso_file_info){"picture", "a picture", .container = "PNG"};
-    bool ok = png_describe(file, &facts, err);
+    const bool ok = png_describe(file, &facts, err) && keep_parameters(r, &facts.parameters, err);
     set_shape(&r->public, &SHAPE(facts.height, facts.width));
-    if (ok && facts.parameters.length) {
-        r->public.title = "a generated picture";
-        ok = (r->public.parameters = arena_copy(&r->memory, facts.parameters.chars, facts.parameters.length, err));
-    }
     text_free(&facts.parameters);
     return ok;
 }
@@ -67,7 +84,7 @@ static bool identify(bytes file, const char *path, file_record *r, gesso_error *
     const file_kind kind = file_kind_of(file);
     if (kind == FILE_NPY) return identify_array(file, r, err) || FAIL_WITHIN(err, "%s", path);
     if (bytes_start_with(file, "\x89PNG")) return identify_png(file, r, err) || FAIL_WITHIN(err, "%s", path);
-    if (kind == FILE_PICTURE) r->public = (gesso_file_info){"picture", "a picture", .container = "JPEG"};
+    if (is_jpeg_or_webp(file)) return identify_by_exif(file, r, err);
     if (kind == FILE_ENGINE) r->public = (gesso_file_info){"engine", "an engine", true, "gesso"};
     if (r->public.kind) return true;
     checkpoint c = {0};

@@ -47,7 +47,7 @@ static bool open_model(gesso_model *m, const char *source, const gesso_open_opti
     const profile_request profile = {o->min_shapes,     o->opt_shapes,  o->max_shapes,
                                      o->max_batch_size, o->image_width, o->image_height};
     m->model = model_open(source, &options, err);
-    if (!m->model) return false;
+    if (!m->model || !note_model_files(m, err)) return false;
     // A cached engine remembers the trial's result, but a profile may depend on it, through the model's own size.
     const bool trial_now = !o->describe_only && (!o->cache_dir || (o->max_batch_size && !o->image_width));
     if (o->describe_only && o->cache_dir) m->model->prediction_unknown = false;
@@ -68,7 +68,7 @@ gesso_status gesso_open(const char *source, const gesso_open_options *options, g
     const bool ok = require(source, "source", &err) && require(model_out, "place for the model", &err) &&
                     read_options(&o, options, &err) && (m = allocate(1, sizeof *m, &err)) &&
                     (pthread_mutex_init(&m->lock, NULL) == 0 || FAIL_MEMORY(&err)) && configure(m, &o, &err) &&
-                    open_model(m, source, &o, &err) && describe_model(m, &err);
+                    open_model(m, source, &o, &err) && describe_model(m, &err) && open_addons(m, &o, &err);
     if (ok) announce_model(m->model, &m->summary, m->info.width && !o.describe_only, &m->options.observer);
     if (!ok) gesso_close(m);
     if (model_out) *model_out = ok ? m : NULL;
@@ -79,6 +79,8 @@ void gesso_close(gesso_model *m) {
     if (!m) return;
     pipeline_destroy(m->pipeline);
     model_close(m->model);
+    lora_stack_free(&m->loras);
+    embeddings_free(&m->embeddings);
     arena_free(&m->memory);
     pthread_mutex_destroy(&m->lock);
     free(m);

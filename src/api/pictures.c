@@ -1,6 +1,5 @@
 #include "api/api.h"
 
-#include "diffusion/recipe.h"
 #include "formats/picture.h"
 
 #include <stdlib.h>
@@ -28,18 +27,11 @@ gesso_status gesso_generate_check(const gesso_generate_options *options, gesso_e
     return conclude(read_request(options, &r, &err), &err, error);
 }
 
-static bool add_parameters(const gesso_model *m, const request *r, gesso_image *image, gesso_error *err) {
-    text parameters = {0};
-    recipe_write(r, m->model, &parameters);
-    const bool ok = text_finish(&parameters, err);
-    image->parameters = parameters.chars;
-    return ok;
-}
-
 static bool generate(gesso_model *m, request *r, gesso_image *image, gesso_error *err) {
     pthread_mutex_lock(&m->lock);
     if (!m->pipeline) m->pipeline = pipeline_create(m->model, &m->options, m->keep_parts, err);
-    const bool ok = m->pipeline && text_to_image(m->pipeline, r, image, err) && add_parameters(m, r, image, err);
+    bool ok = m->pipeline && begin_addons(m, r, err) && text_to_image(m->pipeline, r, image, err);
+    ok = end_addons(m, r, ok ? image : NULL, err);
     pthread_mutex_unlock(&m->lock);
     return ok;
 }

@@ -1,14 +1,88 @@
 // A setting has A1111's key where A1111 has the setting, and is left out where it has its default.
 #include "diffusion/recipe.h"
 
+#include "diffusion/prompt.h"
 #include "formats/parameters.h"
+
+#include <strings.h>
+
+// How many digits of a hash A1111 writes.
+enum { MODEL_DIGITS = 10, ADDON_DIGITS = 12 };
+
+// Unless the list is empty.
+static void add_list(parameters_writer *w, const char *key, text *list) {
+    w->out->failed |= list->failed;
+    if (list->length && !list->failed) parameters_add(w, key, list->chars);
+    text_free(list);
+}
+
+static void append_tag(text *out, const stacked_lora *l) {
+    text_printf(out, "<lora:%s:%s", l->file->name, label_number(l->text_weight).chars);
+    if (l->unet_weight != l->text_weight) text_printf(out, ":%s", label_number(l->unet_weight).chars);
+    text_printf(out, ">");
+}
+
+static bool names_lora(const tagged_prompt *prompt, const char *name) {
+    for (int i = 0; i < prompt->tag_count; i++)
+        if (prompt->tags[i].is_lora && strcasecmp(prompt->tags[i].name, name) == 0) return true;
+    return false;
+}
+
+// A1111 knows LoRAs only as tags, so those that were put on in another way get one.
+static parameters_writer begin_with_prompts(const gesso_generate_options *o, const lora_list *loras, text *out) {
+    arena memory = {0};
+    tagged_prompt typed = {0};
+    text prompt = {0};
+    text_printf(&prompt, "%s", o->prompt);
+    out->failed |= !o->plain_prompt && !prompt_extract_tags(o->prompt, &memory, &typed, &(gesso_error){0});
+    for (const stacked_lora *l = loras->items; !o->plain_prompt && l < loras->items + loras->count; l++) {
+        if (names_lora(&typed, l->file->name) || strpbrk(l->file->name, ":>")) continue;
+        text_printf(&prompt, " ");
+        append_tag(&prompt, l);
+    }
+    out->failed |= !text_finish(&prompt, &(gesso_error){0});
+    const parameters_writer w = parameters_begin(out, out->failed ? "" : prompt.chars, o->negative_prompt);
+    text_free(&prompt);
+    arena_free(&memory);
+    return w;
+}
+
+static void add_hash(parameters_writer *w, const char *key, const hashed_file *f) {
+    if (*f->digest) parameters_add(w, key, name_weight("%.*s", MODEL_DIGITS, f->digest).chars);
+}
+
+static void add_models(parameters_writer *w, const model *m, const recipe_files *files) {
+    weight_name name = name_weight("%s", m->source.name);
+    cut_weight_extension(name.chars);
+    add_hash(w, "Model hash", &files->model);
+    parameters_add(w, "Model", name.chars);
+    add_hash(w, "VAE hash", &files->vae);
+    if (*m->vae_source.name) parameters_add(w, "VAE", m->vae_source.name);
+    if (*m->text_source.name) parameters_add(w, "Text encoder", m->text_source.name);
+    if (m->clip_skip > 1 || m->family->clip_skip > 1) parameters_add_integer(w, "Clip skip", m->clip_skip);
+}
+
+static void list_hash(text *list, const char *name, const hashed_file *f) {
+    if (!*f->digest) return;
+    if (list->length) text_printf(list, ", ");
+    for (; *name; name++)
+        if (*name != ':' && *name != ',') text_append(list, name, 1);
+    text_printf(list, ": %.*s", ADDON_DIGITS, f->digest);
+}
+
+static void add_addons(parameters_writer *w, const lora_list *loras, const embedding_list *embeddings) {
+    text list = {0};
+    for (int i = 0; i < loras->count; i++) list_hash(&list, loras->items[i].file->name, &loras->items[i].file->source);
+    add_list(w, "Lora hashes", &list);
+    for (int i = 0; embeddings && i < embeddings->count; i++)
+        if (embeddings->items[i].used) list_hash(&list, embeddings->items[i].name, &embeddings->items[i].source);
+    add_list(w, "TI hashes", &list);
+}
 
 static void add_sigmas(parameters_writer *w, const sampling *s) {
     text list = {0};
     for (int i = 0; i <= s->steps; i++) text_printf(&list, "%s%s", i ? " " : "", label_double(s->sigmas[i]).chars);
-    w->out->failed |= list.failed;
-    if (!list.failed) parameters_add(w, "Sigmas", list.chars);
-    text_free(&list);
+    add_list(w, "Sigmas", &list);
 }
 
 static void add_solver(parameters_writer *w, const sampling *s) {
@@ -33,21 +107,19 @@ static void add_noise_and_guidance(parameters_writer *w, const gesso_generate_op
     parameters_add_number(w, "Threshold floor", o->threshold_floor);
 }
 
-void recipe_write(const request *r, const model *m, text *out) {
+void recipe_write(const request *r, const model *m, const recipe_files *files, text *out) {
     const gesso_generate_options *o = &r->options;
-    parameters_writer w = parameters_begin(out, o->prompt, o->negative_prompt);
+    parameters_writer w = begin_with_prompts(o, files->loras, out);
     parameters_add_integer(&w, "Steps", r->sampling.steps);
     parameters_add(&w, "Sampler", r->sampling.sampler->label);
     if (!r->sampling.sigmas) parameters_add(&w, "Schedule type", r->sampling.schedule->label);
     parameters_add_number(&w, "CFG scale", o->cfg_scale);
     parameters_add_integer(&w, "Seed", o->seed);
     parameters_add(&w, "Size", name_weight("%dx%d", o->width, o->height).chars);
-    parameters_add(&w, "Model", m->source.name);
-    if (*m->vae_source.name) parameters_add(&w, "VAE", m->vae_source.name);
-    if (*m->text_source.name) parameters_add(&w, "Text encoder", m->text_source.name);
-    if (m->clip_skip > 1) parameters_add_integer(&w, "Clip skip", m->clip_skip);
+    add_models(&w, m, files);
     if (o->noise_seed_delta) parameters_add_integer(&w, "ENSD", o->noise_seed_delta);
     if (o->rng == GESSO_RNG_CPU) parameters_add(&w, "RNG", "CPU");
+    add_addons(&w, files->loras, r->embeddings);
     add_solver(&w, &r->sampling);
     add_noise_and_guidance(&w, o);
     if (o->plain_prompt) parameters_add(&w, "Plain prompt", "True");

@@ -3,6 +3,13 @@
 
 #include "base/text.h"
 #include "diffusion/request.h"
+#include "models/lora_stack.h"
+
+// Hashes that are not known are left out.
+typedef struct {
+    hashed_file model, vae;
+    const lora_list *loras;
+} recipe_files;
 
 // For a request that has run.
-void recipe_write(const request *r, const model *m, text *out);
+void recipe_write(const request *r, const model *m, const recipe_files *files, text *out);

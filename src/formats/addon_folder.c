@@ -18,11 +18,15 @@ static int extension_of(const char *name) {
     return -1;
 }
 
+void cut_weight_extension(char *name) {
+    if (extension_of(name) >= 0) *strrchr(name, '.') = 0;
+}
+
 char *path_stem(const char *path, arena *memory, gesso_error *err) {
     size_t length = strlen(path);
     while (length > 1 && path[length - 1] == '/') length--;
     char *copy = arena_copy(memory, path, length, err), *name = copy ? (char *)path_basename(copy) : NULL;
-    if (name && extension_of(name) >= 0) *strrchr(name, '.') = 0;
+    if (name) cut_weight_extension(name);
     return name;
 }
 
@@ -60,8 +64,8 @@ static void visit(void *visitor, const char *name) {
     file_path path;
     if (l->failed || *name == '.' || !path_format(&path, l->err, "%s/%s", w->path, name)) return;
     if (++l->entries > MAX_ENTRIES) {
-        l->failed =
-            !FAIL(l->err, GESSO_INVALID_ARGUMENT, "%.*s holds over a million files", (int)l->root_length, path.chars);
+        error_set(l->err, GESSO_INVALID_ARGUMENT, "%.*s holds over a million files", (int)l->root_length, path.chars);
+        l->failed = true;
         return;
     }
     walk inner = {w, path.chars, path_examine(path.chars), w->depth + 1, l};

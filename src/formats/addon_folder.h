@@ -15,5 +15,7 @@ typedef struct {
 } addon_folder;
 
 bool addon_folder_list(const char *root, addon_folder *folder, arena *memory, gesso_error *err);
-// A file's or a folder's name without its place, and without an extension that weight files have.
+// Takes off an extension that weight files have.
+void cut_weight_extension(char *name);
+// A file's or a folder's name without its place, and without such an extension.
 char *path_stem(const char *path, arena *memory, gesso_error *err);

@@ -7,6 +7,7 @@
 #include <xxhash.h>
 
 enum { PIECE_BYTES = 4 << 20 };
+static const double POLL_SECONDS = 0.005;
 
 bool hashed_file_note(hashed_file *f, const char *path, arena *memory, gesso_error *err) {
     file_path absolute;
@@ -67,35 +68,44 @@ static bool is_due(const hashed_file *f) {
 }
 
 // A cache that cannot be written costs only time.
+static void hash_file(hashed_file *f, const atomic_bool *stop) {
+    uint8_t sum[HASH_DIGITS / 2];
+    file_path path;
+    if (!is_due(f) || !digest_file(f, stop, sum)) return;
+    for (size_t at = 0; at < sizeof sum; at++) snprintf(f->digest + 2 * at, 3, "%02x", sum[at]);
+    if (f->facts.size > PIECE_BYTES && place_in_cache(f, &path))
+        file_write(path.chars, f->digest, HASH_DIGITS, &(gesso_error){0});
+}
+
+void hash_now(hashed_file *f) {
+    hash_file(f, &(atomic_bool){false});
+}
+
 static void *hash_files(void *argument) {
     hashing *h = argument;
-    for (int i = 0; i < h->count; i++) {
-        hashed_file *f = h->files[i];
-        uint8_t sum[HASH_DIGITS / 2];
-        file_path path;
-        if (!is_due(f) || !digest_file(f, &h->stop, sum)) continue;
-        for (size_t at = 0; at < sizeof sum; at++) snprintf(f->digest + 2 * at, 3, "%02x", sum[at]);
-        if (place_in_cache(f, &path)) file_write(path.chars, f->digest, HASH_DIGITS, &(gesso_error){0});
-    }
+    while (!atomic_load(&h->awaited) && !h->may_start(h->user)) pause_for(&(observer){0}, POLL_SECONDS, NULL);
+    for (int i = 0; i < h->count; i++) hash_file(h->files[i], &h->stop);
     atomic_store(&h->done, true);
     return NULL;
 }
 
-void hashing_begin(hashing *h, hashed_file **files, int count) {
-    *h = (hashing){files, count};
+void hashing_begin(hashing *h, hashed_file **files, int count, bool (*may_start)(void *user), void *user) {
+    *h = (hashing){files, count, may_start, user};
     bool due = false;
     for (int i = 0; i < count; i++) {
         if (is_due(files[i])) recall(files[i]);
         due |= is_due(files[i]);
     }
     h->running = due && pthread_create(&h->thread, NULL, hash_files, h) == 0;
-    if (due && !h->running) hash_files(h);
+    for (int i = 0; !h->running && i < count; i++) hash_now(files[i]);
 }
 
 bool hashing_end(hashing *h, bool wanted, const observer *o, gesso_error *err) {
     if (!h->running) return true;
     bool ok = true;
-    while (wanted && ok && !atomic_load(&h->done)) ok = pause_for(o, 0.005, err);
+    atomic_store(&h->stop, !wanted);
+    atomic_store(&h->awaited, true);
+    while (wanted && ok && !atomic_load(&h->done)) ok = pause_for(o, POLL_SECONDS, err);
     atomic_store(&h->stop, true);
     pthread_join(h->thread, NULL);
     h->running = false;

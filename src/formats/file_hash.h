@@ -22,16 +22,21 @@ bool hashed_file_note(hashed_file *f, const char *path, arena *memory, gesso_err
 // Takes a hash that is known from elsewhere, unless it is NULL or is no hash.
 void hashed_file_accept(hashed_file *f, const char *digest);
 
+// For a small file.
+void hash_now(hashed_file *f);
+
 // A zeroed one has nothing to do.
 typedef struct {
     hashed_file **files;
     int count;
+    bool (*may_start)(void *user);
+    void *user;
     pthread_t thread;
     bool running;
-    atomic_bool stop, done;
+    atomic_bool awaited, stop, done;
 } hashing;
 
-// Leave the list and its files alone until hashing_end.
-void hashing_begin(hashing *h, hashed_file **files, int count);
+// Leave the list and its files alone until hashing_end. The thread keeps out of the way until `may_start`.
+void hashing_begin(hashing *h, hashed_file **files, int count, bool (*may_start)(void *user), void *user);
 // Waits for the hashes if they are `wanted`, and gives up on them otherwise. Fails only if the caller cancels.
 bool hashing_end(hashing *h, bool wanted, const observer *o, gesso_error *err);

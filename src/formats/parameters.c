@@ -66,8 +66,8 @@ static int read_settings(const char *line, parameters *p, gesso_error *err) {
         const span value = value_at(skip_spaces(key.end + 1));
         line = value.end;
         if (!span_length(value)) continue;
-        const parameter setting = {arena_copy(&p->memory, key.start, span_length(key), err),
-                                   unquote(value, &p->memory, err)};
+        const gesso_setting setting = {arena_copy(&p->memory, key.start, span_length(key), err),
+                                       unquote(value, &p->memory, err)};
         p->settings = arena_grow(&p->memory, p->settings, p->count, sizeof setting, err);
         if (!setting.key || !setting.value || !p->settings) return -1;
         p->settings[p->count++] = setting;

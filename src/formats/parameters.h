@@ -8,14 +8,10 @@
 #include "base/arena.h"
 #include "base/text.h"
 
-typedef struct {
-    const char *key, *value;
-} parameter;
-
 // All of it is valid UTF-8.
 typedef struct {
     const char *prompt, *negative_prompt; // never NULL
-    parameter *settings;                  // in the text's order; none if its last line has fewer than three
+    gesso_setting *settings;              // in the text's order; none if its last line has fewer than three
     int count;
     arena memory;
 } parameters;

@@ -4,6 +4,10 @@
 #include "models/config.h"
 
 #define ADD_ON "It changes a model and does nothing alone; give -m the checkpoint that it was made for"
+#define LORA                                                                                                           \
+    "It changes a model and does nothing alone; give -m the checkpoint that it was made for, and this to --lora"
+#define EMBEDDING                                                                                                      \
+    "It does nothing alone; give -m the checkpoint that it was made for, and its folder to --embedding-dir"
 #define FOREIGN "gesso runs Stable Diffusion 1, 2 and XL"
 
 // A file is of the first kind of which a name holds one of the marks.
@@ -12,12 +16,9 @@ static const struct {
     const char *marks[8];
     bool beside_unet; // a file that also holds a whole UNet is still this
 } KINDS[] = {
-    {"lora",
-     "a LoRA",
-     ADD_ON,
-     {"lora_down.", "lora_A.", "lora.down.", "lora_unet_", "lora_te", ".hada_w1", ".lokr_w1"}},
+    {"lora", "a LoRA", LORA, {"lora_down.", "lora_A.", "lora.down.", "lora_unet_", "lora_te", ".hada_w1", ".lokr_w1"}},
     {"controlnet", "a ControlNet", ADD_ON, {"input_hint_block.", "controlnet_cond_embedding."}},
-    {"embedding", "a textual inversion embedding", ADD_ON, {"emb_params", "string_to_param"}},
+    {"embedding", "a textual inversion embedding", EMBEDDING, {"emb_params", "string_to_param"}},
     {"other", "an IP-Adapter", ADD_ON, {"ip_adapter.", ".to_k_ip."}},
     {"other", "a motion module", FOREIGN, {"motion_modules."}},
     {"other", "a FLUX model", FOREIGN, {"double_blocks.", "single_transformer_blocks."}, true},

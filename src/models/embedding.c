@@ -144,11 +144,13 @@ static bool load(text_embedding *e, const model *m, arena *memory, gesso_error *
                     (read_embedding(e, &c, m, memory, err) || FAIL_WITHIN(err, "%s", e->path));
     checkpoint_free(&c);
     file_unmap(file);
+    if (!ok) e->count = 0;
     return ok;
 }
 
 bool embedding_use(embedding_list *list, text_embedding *e, part_id encoder, int width, gesso_error *err) {
     if (!e->count && !load(e, list->model, &list->memory, err)) return false;
+    e->used = true;
     return (e->vectors[encoder] && list->model->clip[encoder].width == width) ||
            FAIL(err, GESSO_UNSUPPORTED, "%s has no vectors for a %s of width %d", e->path, PARTS[encoder].name, width);
 }

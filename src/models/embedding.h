@@ -9,7 +9,8 @@
 typedef struct {
     const char *name; // by which prompts call it
     const char *path;
-    // Once it is used.
+    bool used; // since this was last cleared
+    // Once it has been.
     int count;
     float *vectors[TEXT_ENCODERS]; // [count][that encoder's width]; NULL for one that the family does without
     hashed_file source;

@@ -20,6 +20,13 @@ static bool make_joined(const deferred_bytes *d, void *to, gesso_error *err) {
     return true;
 }
 
+static bool add_deferred(checkpoint *to, const char *name, shape s, deferred_bytes *d, gesso_error *err) {
+    *d = (deferred_bytes){d->make, .size = shape_count(&s) * sizeof(float), .tensors = 1, .next = to->deferred};
+    pthread_mutex_init(&d->lock, NULL);
+    to->deferred = d;
+    return checkpoint_add(to, name, &(tensor_view){{DTYPE_F32, LAYOUT_DEFERRED, s}, d}, err);
+}
+
 static bool join(checkpoint *to, const char *name, shape s, const tensor_view *pieces, int count, bool mapped,
                  gesso_error *err) {
     int64_t total = 0;
@@ -28,17 +35,31 @@ static bool join(checkpoint *to, const char *name, shape s, const tensor_view *p
         return FAIL(err, GESSO_BAD_FILE, "the pieces of %s do not fit each other", name);
     joined_tensor *j = arena_alloc(&to->memory, 1, sizeof *j, err);
     if (!j) return false;
-    *j = (joined_tensor){{make_joined, .size = shape_count(&s) * sizeof(float), .tensors = 1, .next = to->deferred},
-                         .count = count,
-                         .mapped = mapped};
+    *j = (joined_tensor){{make_joined}, .count = count, .mapped = mapped};
     for (int i = 0; i < count; i++) j->pieces[i] = pieces[i];
-    pthread_mutex_init(&j->bytes.lock, NULL);
-    to->deferred = &j->bytes;
-    return checkpoint_add(to, name, &(tensor_view){{DTYPE_F32, LAYOUT_DEFERRED, s}, j}, err);
+    return add_deferred(to, name, s, &j->bytes, err);
 }
 
 bool add_joined(checkpoint *to, const char *name, shape s, const tensor_view *pieces, int count, gesso_error *err) {
     return join(to, name, s, pieces, count, true, err);
+}
+
+typedef struct {
+    deferred_bytes bytes;
+    const weight_set *set;
+    const stored_weight *weight;
+} patched_tensor;
+
+static bool make_patched(const deferred_bytes *d, void *to, gesso_error *err) {
+    const patched_tensor *p = (const patched_tensor *)d;
+    return weight_read_patched(p->set, p->weight, to, err);
+}
+
+static bool add_patched(checkpoint *to, const weight_set *set, const stored_weight *w, shape s, gesso_error *err) {
+    patched_tensor *p = arena_alloc(&to->memory, 1, sizeof *p, err);
+    if (!p) return false;
+    *p = (patched_tensor){{make_patched}, set, w};
+    return add_deferred(to, w->name, s, &p->bytes, err);
 }
 
 // Our networks have a linear layer wherever PyTorch has a 1x1 convolution.
@@ -57,8 +78,10 @@ static bool export_part(const model *m, part_id id, bool original, checkpoint *t
         *s = w->type.shape;
         if (s->rank == 2 && is_convolution(m, id, w->name, original)) *s = SHAPE(s->dims[0], s->dims[1], 1, 1);
         // The writer evicts what it has read, which a refitted weight would not survive.
-        if (!(w->replacement ? join(to, w->name, *s, &view, 1, false, err) : checkpoint_add(to, w->name, &view, err)))
-            return false;
+        const bool ok = w->patches       ? add_patched(to, set, w, *s, err)
+                        : w->replacement ? join(to, w->name, *s, &view, 1, false, err)
+                                         : checkpoint_add(to, w->name, &view, err);
+        if (!ok) return false;
     }
     return true;
 }

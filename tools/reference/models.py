@@ -10,6 +10,7 @@ import transformers
 
 from tools import seeded
 from tools.cases import Picture
+from tools.reference.sampler_runs import scheduler_for
 from tools.seeded import CACHE, Array
 
 diffusers.logging.set_verbosity_error()
@@ -164,9 +165,7 @@ def prompt_arguments(pipe: Any, picture: Picture) -> dict[str, Any]:
 
 @torch.no_grad()
 def paint(pipe: Any, picture: Picture, output_type: str = "latent", prompts: dict[str, Any] | None = None) -> Any:
-    kind = diffusers.EulerDiscreteScheduler if picture.sampler == "euler" else diffusers.DPMSolverMultistepScheduler
-    settings = {**pipe.training_config, "timestep_spacing": "linspace"}
-    pipe.scheduler = kind.from_config(settings, use_karras_sigmas=picture.schedule == "karras")
+    pipe.scheduler = scheduler_for(picture.sampler, picture.schedule, pipe.training_config)
     generator = torch.Generator("cpu").manual_seed(picture.seed)
     start: dict[str, Any] = {"width": picture.width, "height": picture.height}
     if "Img2Img" in type(pipe).__name__:  # the refiner, from pure noise; DPM-Solver takes that at unit variance

@@ -106,10 +106,20 @@ class BrownianPath:
         return self.total / math.sqrt(self.start - self.reached)
 
 
-def make_scheduler(case: Case, steps: int, sampler: str) -> Any:
+def scheduler_for(sampler: str, schedule: str | None, settings: dict[str, Any]) -> Any:
+    """A schedule that is none of diffusers' is left to the settings."""
     name, fixed = IN_DIFFUSERS[sampler]
+    config = {key: value for key, value in (settings | fixed).items() if value is not None}
+    if schedule in ("linspace", "leading", "trailing"):
+        config["timestep_spacing"] = schedule
+    elif schedule in ("karras", "exponential", "beta"):
+        config[f"use_{schedule}_sigmas"] = True
+    return getattr(diffusers, f"{name}Scheduler").from_config(config)
+
+
+def make_scheduler(case: Case, steps: int, sampler: str) -> Any:
     options = case.options
-    config = SD | case.config | options.get("override", {}) | fixed
+    config = SD | case.config | options.get("override", {})
     config |= {key: options[key] for key in ("solver_order", "solver_type", "lower_order_final") if key in options}
     if "thresholding" in options:
         config |= {
@@ -117,12 +127,7 @@ def make_scheduler(case: Case, steps: int, sampler: str) -> Any:
             "dynamic_thresholding_ratio": options["thresholding"],
             "sample_max_value": 1e30,
         }
-    config = {key: value for key, value in config.items() if value is not None}
-    if case.schedule in ("linspace", "leading", "trailing"):
-        config["timestep_spacing"] = case.schedule
-    elif case.schedule in ("karras", "exponential", "beta"):
-        config[f"use_{case.schedule}_sigmas"] = True
-    scheduler = getattr(diffusers, f"{name}Scheduler").from_config(config)
+    scheduler = scheduler_for(sampler, case.schedule, config)
     if "sigmas" in options:
         scheduler.set_timesteps(sigmas=options["sigmas"])
     elif case.schedule == "ays":

@@ -1,0 +1,173 @@
+// --prompt-file: a prompt on each line, or JSON Lines whose keys are flags. Every line is checked before the first
+// picture is painted.
+#include "journal.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+typedef struct {
+    settings settings;
+    int line, count;
+    int first; // the index of its first picture, among those that share its output
+} job;
+
+typedef struct {
+    job *items;
+    int count, pictures;
+    json_t *kept; // the strings that the settings point to
+} job_list;
+
+// Any white space that editors leave, the no-break and the ideographic space too.
+static char *trim(char *line) {
+    static const char *const SPACES[] = {" ", "\t", "\f", "\v", "\u00a0", "\u3000", "\u200b"};
+    char *end = line + strlen(line);
+    for (size_t i = 0; i < COUNT_OF(SPACES);) {
+        const long length = (long)strlen(SPACES[i]);
+        if (end - line >= length && memcmp(line, SPACES[i], length) == 0)
+            line += length, i = 0;
+        else if (end - line >= length && memcmp(end - length, SPACES[i], length) == 0)
+            end -= length, i = 0;
+        else
+            i++;
+    }
+    *end = 0;
+    return line;
+}
+
+// A prompt may begin with a brace too, as in "{masterpiece}, a fox".
+static bool is_json(const char *path, const char *text) {
+    const char *dot = strrchr(path, '.');
+    if (dot && (!strcasecmp(dot, ".jsonl") || !strcasecmp(dot, ".ndjson") || !strcasecmp(dot, ".json"))) return true;
+    for (const char *line = text; *line; line += strcspn(line, "\n")) {
+        line += strspn(line, " \t\n[");
+        if (*line == '{' && line[1 + strspn(line + 1, " \t\n")] == '"') return true;
+    }
+    return false;
+}
+
+static const char *flag_value(const char *key, json_t *value, json_t *kept) {
+    if (json_is_string(value)) return json_string_value(value);
+    if (json_is_object(value) || (json_is_array(value) && strcmp(key, "sigmas") != 0))
+        quit(EXIT_USAGE, "\"%s\" takes one value", key);
+    char *written = must(json_dumps(value, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15)));
+    size_t length = strlen(written);
+    if (json_is_real(value) && strcmp(written + length - 2, ".0") == 0) length -= 2; // spreadsheets write 20 as 20.0
+    json_t *string = must(json_stringn(written, length));
+    json_array_append_new(kept, string);
+    free(written);
+    return json_string_value(string);
+}
+
+static void read_object(const char *line, settings *s, json_t *kept) {
+    json_error_t error;
+    json_t *object = json_loads(line, JSON_REJECT_DUPLICATES, &error), *value;
+    if (!json_is_object(object))
+        quit(EXIT_USAGE, "this is not one JSON object on a line of its own%s%s", object ? "" : ": ",
+             object ? "" : error.text);
+    json_array_append_new(kept, object);
+    const char *key;
+    json_object_foreach(object, key, value) {
+        char flag[64];
+        snprintf(flag, sizeof flag, "%s", key);
+        for (char *c = flag; *c; c++) *c = (char)(*c == '_' || *c == ' ' ? '-' : tolower((unsigned char)*c));
+        if (!is_picture_flag(flag))
+            quit(EXIT_USAGE, "\"%s\" is not a setting of one picture; the keys are flags, such as \"negative_prompt\"",
+                 key);
+        if (!json_is_null(value)) set_flag(s, flag, flag_value(flag, value, kept));
+    }
+    if (!s->prompt) quit(EXIT_USAGE, "it has no \"prompt\"");
+}
+
+static void add_job(job_list *jobs, const settings *flags, const char *line, int number, bool as_json) {
+    job j = {*flags, number};
+    settings *s = &j.settings;
+    if (flags->seed >= 0) s->seed += jobs->pictures;
+    if (as_json)
+        read_object(line, s, jobs->kept);
+    else
+        s->prompt = line;
+    j.count = s->count ? s->count : 1;
+    if (j.count > MAX_PICTURES - jobs->pictures)
+        quit(EXIT_USAGE, "this is past the limit of %d pictures", MAX_PICTURES);
+    if (s->output == flags->output) j.first = jobs->pictures;
+    for (const job *other = jobs->items; s->output != flags->output && other < jobs->items + jobs->count; other++)
+        if (other->settings.output != flags->output && !strcmp(other->settings.output, s->output) && !names_folder(s))
+            quit(EXIT_USAGE, "line %d has the same \"output\"", other->line);
+    generate_options(s);
+    check_outputs(s, j.count);
+    jobs->items = must(realloc(jobs->items, (jobs->count + 1) * sizeof j));
+    jobs->items[jobs->count++] = j;
+    jobs->pictures += j.count;
+}
+
+static job_list read_jobs(const settings *flags, char *text) {
+    job_list jobs = {.kept = must(json_array())};
+    const bool as_json = is_json(flags->prompt_file, text);
+    if (!as_json && was_given(flags, "prompt")) quit(EXIT_USAGE, "give -p or a file of prompts, not both");
+    if (flags->seed > INT64_MAX - MAX_PICTURES) quit(EXIT_USAGE, "--seed is too large");
+    for (int number = 1; text; number++) {
+        const char *line = trim(strsep(&text, "\n"));
+        blame("%s, line %d", flags->prompt_file, number);
+        if (*line) add_job(&jobs, flags, line, number, as_json);
+    }
+    blame(NULL);
+    if (!jobs.count) quit(EXIT_FAILED, "%s holds no prompts", flags->prompt_file);
+    // Names are numbered where the whole file makes several pictures.
+    for (job *j = jobs.items; j < jobs.items + jobs.count; j++)
+        if (j->settings.output == flags->output) j->settings.count = jobs.pictures;
+    return jobs;
+}
+
+// In a folder, a picture may have any name.
+static uint64_t fingerprint_of(const job *j, int index) {
+    settings s = j->settings;
+    const file_name name = names_folder(&s) ? (file_name){""} : picture_name(&s, j->first + index, NULL);
+    if (*name.chars) s.output = name.chars;
+    if (s.seed >= 0) s.seed += index;
+    s.count = 0;
+    return fingerprint_settings(&s);
+}
+
+static void run_job(const job *j, painter *p, journal *finished, json_t *earlier) {
+    const settings *s = &j->settings;
+    p->next = 1;
+    for (int index = 0; index < j->count; index++) {
+        const uint64_t fingerprint = fingerprint_of(j, index);
+        file_name name;
+        if (journal_claim(finished, fingerprint, &name)) {
+            json_array_append_new(earlier, json_text(name.chars));
+            continue;
+        }
+        const gesso_open_options opening = open_options(s);
+        if (!p->model) p->model = open_model(s, &opening);
+        blame("%s, line %d", s->prompt_file, j->line);
+        gesso_generate_options options = generate_options(s);
+        suit_model(s, gesso_model_describe(p->model), &options);
+        if (options.seed >= 0) options.seed += index;
+        journal_add(finished, fingerprint, paint_picture(p, s, &options, j->first + index).chars);
+        blame(NULL);
+    }
+}
+
+void run_prompt_file(const settings *flags) {
+    char *text = read_text_file(flags->prompt_file);
+    const job_list jobs = read_jobs(flags, text);
+    painter p = {.pictures = json_array()};
+    const file_name any = picture_name(flags, 0, &(int){1});
+    gesso_error error;
+    check(gesso_check_writable(any.chars, &error), &error);
+    journal finished = journal_open(any.chars);
+    json_t *earlier = json_array();
+    for (int i = 0; i < jobs.count; i++) run_job(&jobs.items[i], &p, &finished, earlier);
+    if (json_array_size(earlier))
+        note("%zu of the %d pictures were there from an earlier run", json_array_size(earlier), jobs.pictures);
+    journal_close(&finished);
+    gesso_close(p.model);
+    print_json(flags, json_pack("{s:o, s:o, s:f}", "pictures", p.pictures, "finished_earlier", earlier, "peak_memory",
+                                peak_memory()));
+    json_decref(jobs.kept);
+    free(jobs.items);
+    gesso_text_free(text);
+}
