@@ -27,6 +27,7 @@ extern "C" {
 #define GESSO_VERSION "0.1.0"
 #define GESSO_DEFAULT_MODEL "stable-diffusion-v1-5/stable-diffusion-v1-5"
 #define GESSO_MAX_RANK 8
+#define GESSO_MAX_CONTROLS 8
 
 // The version of the library that is linked, which may be later than GESSO_VERSION.
 GESSO_API const char *gesso_version(void);
@@ -92,6 +93,7 @@ typedef enum gesso_stage {
     GESSO_STAGE_SAMPLE, // counts steps
     GESSO_STAGE_DECODE, // counts tiles
     GESSO_STAGE_WRITE,  // counts bytes
+    GESSO_STAGE_ENCODE_PICTURE,
 } gesso_stage;
 
 typedef struct gesso_progress {
@@ -185,11 +187,16 @@ typedef struct gesso_open_options {
     // detected is left for gesso_model_describe to tell.
     bool describe_only;
 
+    bool no_hashes;            // leave the files' hashes out of pictures' parameters
+    const char *lora_dir;      // where a prompt's <lora:name> is looked for
+    const char *embedding_dir; // the embeddings that prompts may name
+
     // Up to 4 ControlNets, as the parts "controlnet", "controlnet_2" and so on, in place of any that the model has.
     // This is for bundling them; a gesso_control can name any ControlNet without it.
     const char *const *control_nets;
     size_t control_net_count;
-    bool control_pooling; // the model's ControlNets average their results over the picture, as "shuffle" must
+    // With bit i set, the model's ControlNet i averages its results over the picture, as "shuffle" must.
+    unsigned control_pooling;
 } gesso_open_options;
 
 GESSO_API void gesso_open_options_defaults(gesso_open_options *options, size_t size);
@@ -233,6 +240,16 @@ GESSO_API gesso_status gesso_verify(gesso_model *model, gesso_error *error);
 GESSO_API gesso_status gesso_refit(gesso_model *model, const char *part, const gesso_tensor *weights, size_t count,
                                    gesso_error *error);
 GESSO_API gesso_status gesso_refit_file(gesso_model *model, const char *part, const char *path, gesso_error *error);
+
+typedef struct gesso_lora {
+    const char *path;
+    float unet_weight, text_weight; // NaN: as a prompt's tag of the same name says, or else 1
+} gesso_lora;
+
+// Puts these LoRAs on the model, in place of any that were: all of them or, after an error, none. With none, the model
+// is exactly as it was opened. They are baked into what gesso_save_engine and gesso_convert write. Nothing may be
+// running on the model, neither now nor during a gesso_generate whose prompt has <lora:...> tags.
+GESSO_API gesso_status gesso_set_loras(gesso_model *model, const gesso_lora *loras, size_t count, gesso_error *error);
 
 // Keeps a part's weights in memory until it is unloaded. Contexts do this for themselves.
 GESSO_API gesso_status gesso_load_part(gesso_model *model, const char *part, gesso_error *error);
@@ -312,6 +329,29 @@ typedef struct gesso_file_info {
 GESSO_API gesso_status gesso_identify(const char *path, gesso_file_info **info, gesso_error *error);
 GESSO_API void gesso_file_info_free(gesso_file_info *info);
 
+// ---- Settings as text ----
+
+typedef struct gesso_setting {
+    const char *key, *value;
+} gesso_setting;
+
+typedef struct gesso_parameters {
+    const char *prompt, *negative_prompt;
+    const gesso_setting *settings; // in the text's order; none if its last line has fewer than three
+    size_t count;
+} gesso_parameters;
+
+// Reads A1111's "parameters" text, which generated pictures carry, by A1111's rules.
+GESSO_API gesso_status gesso_parameters_read(const char *text, gesso_parameters **parameters, gesso_error *error);
+// The value of the last setting with this key, or NULL.
+GESSO_API const char *gesso_parameters_get(const gesso_parameters *parameters, const char *key);
+GESSO_API void gesso_parameters_free(gesso_parameters *parameters);
+
+// Turns a text file's bytes, as any editor saves them, into UTF-8 with \n for line ends. Bytes that are no form of
+// Unicode are taken for Windows-1252, and `guessed`, unless it is NULL, says so.
+GESSO_API gesso_status gesso_text_decode(const void *data, size_t size, char **text, bool *guessed, gesso_error *error);
+GESSO_API void gesso_text_free(char *text);
+
 // ---- Pictures ----
 
 typedef enum gesso_rng {
@@ -322,19 +362,61 @@ typedef enum gesso_rng {
 // Whose meaning a setting has where the two tools differ.
 typedef enum gesso_compat { GESSO_COMPAT_DIFFUSERS, GESSO_COMPAT_A1111 } gesso_compat;
 
+// Of a picture that goes in, only the size, the channels and the pixels are read, so it can be the caller's own.
+typedef struct gesso_image {
+    int width, height;
+    int channels;    // grey, grey and alpha, RGB, or RGBA; a generated picture is RGB
+    uint8_t *pixels; // from the top row down, with no padding; alpha is not premultiplied
+    int64_t seed;
+    char *parameters;     // its settings, in A1111's format
+    gesso_tensor latents; // as the sampler left them
+} gesso_image;
+
+// For a picture of other proportions than are needed.
+typedef enum gesso_resize { GESSO_RESIZE_STRETCH, GESSO_RESIZE_CROP } gesso_resize;
+// What lies under the mask as painting starts. A1111 calls the second "fill".
+typedef enum gesso_fill { GESSO_FILL_ORIGINAL, GESSO_FILL_BLUR, GESSO_FILL_NOISE, GESSO_FILL_NOTHING } gesso_fill;
+typedef enum gesso_side { GESSO_LEFT, GESSO_TOP, GESSO_RIGHT, GESSO_BOTTOM } gesso_side;
+typedef enum gesso_filter { GESSO_FILTER_NONE, GESSO_FILTER_CANNY } gesso_filter;
+
+typedef struct gesso_control {
+    size_t size;
+    gesso_model *net;         // a ControlNet from gesso_open, which any number of models may share; NULL: the model's own
+    const char *part;         // which of its ControlNets; NULL: "controlnet"
+    const gesso_image *image; // NULL: the init_image
+    double strength;
+    double start, end;   // from 0 to 1: the share of the steps that it steers
+    gesso_filter filter; // makes the hint from the image
+    int canny_low, canny_high;
+} gesso_control;
+
+GESSO_API void gesso_control_defaults(gesso_control *control, size_t size);
+#define gesso_control_init(control) gesso_control_defaults(control, sizeof(gesso_control))
+
+typedef struct gesso_preview {
+    const gesso_image *image; // the model's present idea of the result, with a pixel for each cell of the latents
+    int index;                // of the picture, within its run
+    int step, steps;          // done, and in all; a hires fix counts again
+} gesso_preview;
+
+typedef void (*gesso_preview_callback)(void *user, const gesso_preview *preview);
+// The image lasts only for the call. False stops the run, with GESSO_CANCELLED.
+typedef bool (*gesso_image_callback)(void *user, const gesso_image *image, int index);
+
 typedef struct gesso_generate_options {
     size_t size;
     const char *prompt, *negative_prompt;
     const char *sampler;  // NULL: "dpm++2m"
     const char *schedule; // NULL: the sampler's usual one
-    int width, height;    // multiples of 8; 0: the model's own
+    int width, height;    // multiples of 8, unless a picture goes in; 0: that picture's, or else the model's own
     int steps;
     float cfg_scale;
     gesso_rng rng;
     bool vae_tiling; // decode in tiles even where the whole picture would fit in memory
     int64_t seed;    // negative: choose one
     gesso_compat compat;
-    bool plain_prompt; // brackets, BREAK and <lora:...> are text like any other
+    bool plain_prompt;       // brackets, BREAK and <lora:...> are text like any other
+    bool skip_missing_loras; // a <lora:...> that is not found is a warning, not an error
 
     // Sampling; docs/samplers.md says which sampler takes what.
     int64_t noise_seed_delta; // A1111's ENSD: unless it is 0, noise after the first comes from the seed plus this
@@ -350,24 +432,54 @@ typedef struct gesso_generate_options {
     bool zero_terminal_snr;
     int train_timesteps;         // 0: the model's own
     double beta_start, beta_end; // likewise
+
+    // From a picture. docs/pipelines.md has the details of all that follows.
+    const gesso_image *init_image;
+    double strength; // from 0 to 1; negative: 0.75, or 1 with a mask or a margin
+    gesso_resize resize;
+    uint32_t background; // 0xRRGGBB, behind whatever is transparent
+
+    const gesso_image *mask; // as large as the init_image; white repaints
+    bool mask_by_alpha;      // transparency repaints instead; without a mask, that of the init_image
+    bool invert_mask;
+    bool only_masked; // paint only around the mask, at `width` by `height`, and paste that back
+    int mask_padding; // how far around
+    float mask_blur;  // a Gaussian's standard deviation, in pixels
+    gesso_fill mask_fill;
+    int outpaint[4]; // the margin to add at each gesso_side, in pixels
+
+    const gesso_control *const *controls; // up to GESSO_MAX_CONTROLS
+    size_t control_count;
+
+    gesso_model *refiner;
+    double refiner_at; // from 0 to 1: how far down the timesteps it takes over
+
+    double hires_scale; // 0: no hires fix
+    double hires_strength;
+    const char *hires_upscaler; // "latent" (also NULL), "latent-bicubic", "latent-nearest", "lanczos" or "nearest"
+    int hires_steps;            // 0: as `steps`
+
+    // For an upscaler, which enlarges the init_image.
+    int noise_level;
+    int tile_size; // in pixels of the init_image
+
+    int batch_size; // how many of gesso_generate_many's pictures are sampled together
+    gesso_preview_callback on_preview; // after each step, for each picture
+    void *user;                        // for on_preview
 } gesso_generate_options;
 
 GESSO_API void gesso_generate_options_defaults(gesso_generate_options *options, size_t size);
 #define gesso_generate_options_init(options) gesso_generate_options_defaults(options, sizeof(gesso_generate_options))
-
-typedef struct gesso_image {
-    int width, height, channels;
-    uint8_t *pixels; // RGB, from the top row down, with no padding
-    int64_t seed;
-    char *parameters;     // its settings, in A1111's format
-    gesso_tensor latents; // as the sampler left them
-} gesso_image;
 
 // Finds the mistakes in `options` that show without a model.
 GESSO_API gesso_status gesso_generate_check(const gesso_generate_options *options, gesso_error *error);
 // Paints one picture. Calls on the same model take turns.
 GESSO_API gesso_status gesso_generate(gesso_model *model, const gesso_generate_options *options, gesso_image **image,
                                       gesso_error *error);
+// Paints `count` pictures, with the seed going up by one, and hands each over as soon as it is ready. They are the same
+// as gesso_generate's, but share the work on the prompts and the pictures that go in. No callback may use the model.
+GESSO_API gesso_status gesso_generate_many(gesso_model *model, const gesso_generate_options *options, int count,
+                                           gesso_image_callback on_image, void *user, gesso_error *error);
 
 // ---- Pictures as files ----
 

@@ -125,7 +125,7 @@ CASES = {
     "inpaint-partly": replace(INPAINT, strength=0.6, sampler="euler_a", schedule="linspace"),
     "inpaint-partly-9": replace(INPAINT, family="inpainting", strength=0.6, sampler="euler_a", schedule="linspace"),
     "inpaint-resized": replace(INPAINT, given=(83, 37), size=(48, 56)),
-    "inpaint-region": replace(INPAINT, given=(90, 70), size=(48, 48), padding=0),
+    "inpaint-region": replace(INPAINT, given=(90, 100), size=(48, 48), padding=0),
     "control": STEERED,
     "control-unguided": replace(STEERED, guidance=1),
     "control-canny": replace(STEERED, controls=(Control("control-sd1", canny=True),)),
@@ -150,7 +150,7 @@ CASES = {
     "a1111-repaint": replace(REPAINT, strength=0.6, a1111=True),
     "a1111-inpaint": replace(INPAINT, a1111=True),
     "a1111-inpaint-9": replace(INPAINT, family="inpainting", strength=0.7, a1111=True),
-    **{f"a1111-{fill}": replace(INPAINT, strength=0.5, fill=fill, a1111=True) for fill in ("noise", "nothing")},
+    **{f"a1111-{fill}": replace(INPAINT, strength=0.5, fill=fill, a1111=True) for fill in ("blur", "noise", "nothing")},
     "a1111-refine": Case("sdxl", steps=8, refiner_at=0.6, a1111=True),
     "a1111-hires": Case("sd1", hires="latent", a1111=True),
 }

@@ -6,12 +6,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { MAX_PICTURES = 10000 };
-
-typedef struct {
-    char chars[PATH_BYTES];
-} file_name;
-
 static void check_length(int length) {
     if (length >= PATH_BYTES) quit(EXIT_USAGE, "the output's path is too long");
 }
@@ -33,16 +27,22 @@ static file_name numbered(const char *pattern, int number, bool several) {
     return name;
 }
 
-// *next is where the search for a free name goes on.
-static file_name picture_name(const settings *s, int index, int *next) {
-    const char *output = s->output ? s->output : "";
-    const bool slashed = !*output || output[strlen(output) - 1] == '/';
+static bool is_slashed(const char *output) {
+    return !output || !*output || output[strlen(output) - 1] == '/';
+}
+
+bool names_folder(const settings *s) {
     struct stat found;
-    if (!slashed && (stat(output, &found) != 0 || !S_ISDIR(found.st_mode)))
-        return numbered(output, index + 1, s->count > 1);
+    return is_slashed(s->output) || (stat(s->output, &found) == 0 && S_ISDIR(found.st_mode));
+}
+
+file_name picture_name(const settings *s, int index, int *next) {
+    const char *output = s->output ? s->output : "";
+    struct stat found;
+    if (!names_folder(s)) return numbered(output, index + 1, s->count > 1);
     for (file_name name;; ++*next) {
-        check_length(snprintf(name.chars, PATH_BYTES, "%s%s%s-%05d.png", output, slashed ? "" : "/",
-                              s->prefix ? s->prefix : "gesso", *next));
+        check_length(snprintf(name.chars, PATH_BYTES, "%s%s%s-%05d.%s", output, is_slashed(output) ? "" : "/",
+                              s->prefix ? s->prefix : "gesso", *next, s->picture_format ? s->picture_format : "png"));
         if (lstat(name.chars, &found) != 0) return name;
     }
 }
@@ -53,17 +53,19 @@ gesso_generate_options generate_options(const settings *s) {
     o.prompt = s->prompt;
     o.negative_prompt = s->negative_prompt;
     o.plain_prompt = s->plain_prompt;
+    o.skip_missing_loras = s->original && s->prompt == s->original->prompt;
     o.width = s->width;
     o.height = s->height;
     o.vae_tiling = s->vae_tiling;
     o.seed = s->seed;
     choose_sampling(s, &o);
+    choose_inputs(s, &o);
     gesso_error error;
     check(gesso_generate_check(&o, &error), &error);
     return o;
 }
 
-static void check_outputs(const settings *s, int count) {
+void check_outputs(const settings *s, int count) {
     gesso_error error;
     int next = 1;
     if (!s->prompt) quit(EXIT_USAGE, "say what to paint, with -p \"a prompt\"");
@@ -71,37 +73,98 @@ static void check_outputs(const settings *s, int count) {
     if (s->seed > INT64_MAX - count) quit(EXIT_USAGE, "--seed is too large");
     if (s->prefix && strchr(s->prefix, '/')) quit(EXIT_USAGE, "--prefix is part of a name; give the folder with -o");
     check(gesso_image_check_path(picture_name(s, 0, &next).chars, &error), &error);
+    if (s->preview) check(gesso_image_check_path(s->preview, &error), &error);
     if (s->save_latents) check(gesso_check_writable(numbered(s->save_latents, 1, count > 1).chars, &error), &error);
 }
 
-void run_generate(const settings *s) {
+typedef struct {
+    painter *painter;
+    const settings *settings;
+    int first;
+    double started;
+    file_name name;
+} saving;
+
+static void save_image(const settings *s, const gesso_image *image, const char *path) {
+    gesso_save_options options;
+    gesso_error error;
+    gesso_save_options_init(&options);
+    if (s->quality) options.quality = s->quality;
+    check(gesso_image_save_with(image, &options, path, &error), &error);
+}
+
+// Of each batch's first picture.
+static void save_preview(void *user, const gesso_preview *preview) {
+    const settings *s = ((saving *)user)->settings;
+    if (!s->batch_size || preview->index % s->batch_size == 0) save_image(s, preview->image, s->preview);
+}
+
+static bool save_picture(void *user, const gesso_image *image, int index) {
+    saving *run = user;
+    const settings *s = run->settings;
+    painter *p = run->painter;
+    gesso_error error;
+    index += run->first;
+    run->name = picture_name(s, index, &p->next);
+    save_image(s, image, run->name.chars);
+    if (s->save_latents)
+        check(gesso_tensor_save(&image->latents, numbered(s->save_latents, index + 1, s->count > 1).chars, &error),
+              &error);
+    const double seconds = seconds_now() - run->started;
+    run->started += seconds;
+    if (s->original && !json_array_size(p->pictures)) compare_with_original(s, image);
+    note("%dx%d, seed %" PRId64 ", %.1f s", image->width, image->height, image->seed, seconds);
+    if (!s->json) puts(run->name.chars), fflush(stdout);
+    json_array_append_new(p->pictures, json_pack("{s:o, s:I, s:i, s:i, s:f, s:s}", "path", json_text(run->name.chars),
+                                                 "seed", (json_int_t)image->seed, "width", image->width, "height",
+                                                 image->height, "seconds", seconds, "parameters", image->parameters));
+    return true;
+}
+
+static void check_purpose(const settings *s, const gesso_model_info *info) {
+    const bool upscaler = info->family && strcmp(info->family, "x4-upscaler") == 0;
+    if (s->upscaling && !upscaler)
+        quit(EXIT_FAILED, "%s is not an upscaler (%s); to enlarge with it, use 'gesso generate -i' with -W", info->name,
+             info->summary);
+    if (upscaler && !s->upscaling && s->init_image) quit(EXIT_USAGE, "%s is an upscaler; use 'gesso upscale'", info->name);
+}
+
+file_name paint_pictures(painter *p, const settings *s, gesso_generate_options *options, int first, int count) {
+    gesso_error error;
+    check_purpose(s, gesso_model_describe(p->model));
+    attach_models(s, options);
+    saving run = {p, s, first, seconds_now()};
+    options->on_preview = s->preview ? save_preview : NULL;
+    options->user = &run;
+    check(gesso_generate_many(p->model, options, count, save_picture, &run, &error), &error);
+    options->user = NULL;
+    return run.name;
+}
+
+static void run_one_prompt(const settings *s) {
     const int count = s->count ? s->count : 1;
     gesso_generate_options options = generate_options(s);
     const gesso_open_options opening = open_options(s);
     check_outputs(s, count);
-    gesso_model *model = open_model(s, &opening);
-    suit_model(s, gesso_model_describe(model), &options);
-    json_t *pictures = json_array();
+    painter p = {open_model(s, &opening), json_array(), 1};
+    suit_model(s, gesso_model_describe(p.model), &options);
+    paint_pictures(&p, s, &options, 0, count);
+    gesso_close(p.model);
+    print_json(s, json_pack("{s:o, s:f}", "pictures", p.pictures, "peak_memory", peak_memory()));
+}
 
-    for (int index = 0, next = 1; index < count; index++) {
-        gesso_image *image;
-        gesso_error error;
-        const double start = seconds_now();
-        check(gesso_generate(model, &options, &image, &error), &error);
-        const file_name name = picture_name(s, index, &next);
-        check(gesso_image_save(image, name.chars, &error), &error);
-        if (s->save_latents)
-            check(gesso_tensor_save(&image->latents, numbered(s->save_latents, index + 1, count > 1).chars, &error),
-                  &error);
-        const double seconds = seconds_now() - start;
-        note("%dx%d, seed %" PRId64 ", %.1f s", image->width, image->height, image->seed, seconds);
-        if (!s->json) puts(name.chars), fflush(stdout);
-        json_array_append_new(pictures, json_pack("{s:o, s:I, s:i, s:i, s:f, s:s}", "path", json_text(name.chars),
-                                                  "seed", (json_int_t)image->seed, "width", image->width, "height",
-                                                  image->height, "seconds", seconds, "parameters", image->parameters));
-        options.seed = image->seed + 1;
-        gesso_image_free(image);
-    }
-    gesso_close(model);
-    print_json(s, json_pack("{s:o, s:f}", "pictures", pictures, "peak_memory", peak_memory()));
+void run_generate(const settings *flags) {
+    const settings s = repeat_settings(flags);
+    (s.prompt_file ? run_prompt_file : run_one_prompt)(&s);
+    release_inputs();
+    gesso_parameters_free(s.original);
+}
+
+void run_upscale(const settings *flags) {
+    settings s = *flags;
+    s.upscaling = true;
+    if (!s.model) s.model = "stabilityai/stable-diffusion-x4-upscaler";
+    if (!s.init_image && !s.prompt_file) quit(EXIT_USAGE, "name the picture to enlarge, with -i");
+    if (!s.prompt && !s.from && !s.prompt_file) s.prompt = "";
+    run_generate(&s);
 }

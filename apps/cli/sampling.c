@@ -26,7 +26,7 @@ static void parse_sigmas(const char *list, gesso_generate_options *o) {
     }
 }
 
-static double given_or(double value, double usual) {
+double given_or(double value, double usual) {
     return isnan(value) ? usual : value;
 }
 

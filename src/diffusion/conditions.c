@@ -2,21 +2,39 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 // What the refiner is asked to steer away from, and toward. These are diffusers' defaults, and Stability's.
 static const float PLAIN_SCORE = 2.5f, FINE_SCORE = 6;
 
-void condition_shapes(const model *m, const picture_conditions *c, shape *shapes) {
+void condition_shapes(const model *m, const picture_conditions *c, int pictures, shape *shapes) {
     const network *n = &m->parts[PART_UNET].network;
     for (int i = UNET_CONDITIONS; i < n->input_count; i++) {
         shape *s = &shapes[i - UNET_CONDITIONS];
         *s = n->inputs[i].shape;
-        s->dims[0] = s->dims[0] == ONE_OR_BATCH ? 1 : c->text->prompts;
+        s->dims[0] = s->dims[0] == ONE_OR_BATCH ? 1 : c->text->prompts * pictures;
         if (n->inputs[i].length) s->dims[1] = c->text->length;
     }
 }
 
-static bool write_time_ids(const family *f, const picture_conditions *c, session *s, int input, gesso_error *err) {
+// An input with a row for each prompt and picture.
+typedef struct {
+    session *session;
+    int input, prompts, pictures;
+} destination;
+
+// Takes a row for each prompt.
+static bool write_rows(const destination *to, const float *rows, size_t width, gesso_error *err) {
+    if (to->pictures == 1) return session_write(to->session, to->input, DTYPE_F32, rows, err);
+    const size_t count = (size_t)to->prompts * to->pictures;
+    float *all = allocate(count, width * sizeof(float), err);
+    for (size_t i = 0; all && i < count; i++) memcpy(all + i * width, rows + i / to->pictures * width, width * sizeof(float));
+    const bool ok = all && session_write(to->session, to->input, DTYPE_F32, all, err);
+    free(all);
+    return ok;
+}
+
+static bool write_time_ids(const family *f, const picture_conditions *c, const destination *to, gesso_error *err) {
     float ids[MAX_PROMPTS * MAX_TIME_IDS], *next = ids;
     for (int prompt = 0; prompt < c->text->prompts; prompt++) {
         const float values[] = {[ID_HEIGHT] = (float)c->height,
@@ -25,7 +43,7 @@ static bool write_time_ids(const family *f, const picture_conditions *c, session
                                 [ID_AESTHETIC_SCORE] = prompt == c->text->prompts - 1 ? FINE_SCORE : PLAIN_SCORE};
         for (int i = 0; i < f->time_id_count; i++) *next++ = values[f->time_ids[i]];
     }
-    return session_write(s, input, DTYPE_F32, ids, err);
+    return write_rows(to, ids, f->time_id_count, err);
 }
 
 // Sines, then cosines. Rounded where PyTorch rounds, since the angles reach many thousands.
@@ -43,20 +61,23 @@ static bool write_embedded_guidance(int width, float guidance, session *s, int i
     return ok;
 }
 
-static bool write_condition(const model *m, const picture_conditions *c, condition kind, session *s, int input,
+static bool write_condition(const model *m, const picture_conditions *c, condition kind, const destination *to,
                             gesso_error *err) {
+    const float levels[MAX_PROMPTS] = {(float)c->noise_level, (float)c->noise_level};
     switch (kind) {
-    case CONTEXT: return session_write(s, input, DTYPE_F32, c->text->context, err);
-    case POOLED_TEXT: return session_write(s, input, DTYPE_F32, c->text->pooled, err);
-    case TIME_IDS: return write_time_ids(m->family, c, s, input, err);
-    case EMBEDDED_GUIDANCE: return write_embedded_guidance(m->unet.guidance_width, c->guidance, s, input, err);
-    default:
-        return FAIL(err, GESSO_UNSUPPORTED, "%s needs a class label, which a prompt does not give", m->source.name);
+    case CONTEXT: return write_rows(to, c->text->context, (size_t)c->text->length * m->unet.context_width, err);
+    case POOLED_TEXT: return write_rows(to, c->text->pooled, m->unet.pooled_width, err);
+    case TIME_IDS: return write_time_ids(m->family, c, to, err);
+    case CLASS_LABELS: return write_rows(to, levels, 1, err);
+    default: return write_embedded_guidance(m->unet.guidance_width, c->guidance, to->session, to->input, err);
     }
 }
 
-bool write_conditions(const model *m, const picture_conditions *c, session *s, int first_input, gesso_error *err) {
+bool write_conditions(const model *m, const picture_conditions *c, int pictures, session *s, int first_input,
+                      gesso_error *err) {
     for (condition kind = 0; kind < CONDITION_COUNT; kind++)
-        if (unet_takes(&m->unet, kind) && !write_condition(m, c, kind, s, first_input++, err)) return false;
+        if (unet_takes(&m->unet, kind) &&
+            !write_condition(m, c, kind, &(destination){s, first_input++, c->text->prompts, pictures}, err))
+            return false;
     return true;
 }

@@ -7,9 +7,11 @@ typedef struct {
     encoded_text *text; // the negative prompt, if there is guidance, and then the prompt
     int width, height;
     float guidance;
+    int noise_level; // for an upscaler
 } picture_conditions;
 
-// The shapes of the conditions that the model's UNet takes, in order.
-void condition_shapes(const model *m, const picture_conditions *c, shape *shapes);
+// The shapes of the conditions that the model's UNet takes, in order. A batch has all its rows for one prompt, and then
+// those for the next.
+void condition_shapes(const model *m, const picture_conditions *c, int pictures, shape *shapes);
 // Writes them to the inputs of the session's network, from `first_input` on.
-bool write_conditions(const model *m, const picture_conditions *c, session *s, int first_input, gesso_error *err);
+bool write_conditions(const model *m, const picture_conditions *c, int pictures, session *s, int first_input, gesso_error *err);

@@ -5,7 +5,7 @@
 #include <string.h>
 
 // In cells of the latents. The survey is as large as a tile, and is pieced together from patches all over the picture.
-enum { TILE = 64, PATCH = 8, RGB = 3 };
+enum { TILE = 64, PATCH = 8 };
 
 void decoder_describe(decoder *d, const model *m, const observer *o) {
     *d = (decoder){.vae = &m->vae, .whole = &m->parts[PART_VAE_DECODER].network, .observer = o};
@@ -41,21 +41,21 @@ typedef struct {
     int64_t start, size, keep_from, keep_to;
 } window;
 
-static void write_pixels(const decoder *d, const float *planes, window down, window across, int64_t width,
+static void write_pixels(const decoder *d, const float *colours, window down, window across, int64_t width,
                          uint8_t *pixels) {
     const int64_t scale = vae_pixels_per_cell(d->vae), line = across.size * scale, plane = down.size * scale * line;
     for (int64_t y = down.keep_from * scale; y < down.keep_to * scale; y++)
         for (int64_t x = across.keep_from * scale; x < across.keep_to * scale; x++)
             for (int c = 0; c < RGB; c++) {
                 const float value =
-                    planes[c * plane + (y - down.start * scale) * line + x - across.start * scale] / 2 + .5f;
+                    colours[c * plane + (y - down.start * scale) * line + x - across.start * scale] / 2 + .5f;
                 pixels[(y * width * scale + x) * RGB + c] = value <= 0   ? 0
                                                             : value >= 1 ? 255
                                                                          : (uint8_t)lrintf(value * 255);
             }
 }
 
-static float *allocate_planes(const decoder *d, int64_t height, int64_t width, gesso_error *err) {
+static float *allocate_colours(const decoder *d, int64_t height, int64_t width, gesso_error *err) {
     const int64_t scale = vae_pixels_per_cell(d->vae);
     return allocate(RGB * height * scale * width * scale, sizeof(float), err);
 }
@@ -63,14 +63,14 @@ static float *allocate_planes(const decoder *d, int64_t height, int64_t width, g
 static bool decode_whole(const decoder *d, session *s, const tensor_view *latents, uint8_t *pixels, gesso_error *err) {
     const int64_t height = extent(latents, 2), width = extent(latents, 3);
     report_progress(d->observer, GESSO_STAGE_DECODE, d->whole->name, 0, 1);
-    float *planes = allocate_planes(d, height, width, err);
+    float *colours = allocate_colours(d, height, width, err);
     const bool ok =
-        planes && session_run_once(s, d->whole, &(input_shapes){{latents->type.shape}}, latents->data, planes, err);
+        colours && session_run_once(s, d->whole, &(input_shapes){{latents->type.shape}}, latents->data, colours, err);
     if (ok) {
-        write_pixels(d, planes, (window){0, height, 0, height}, (window){0, width, 0, width}, width, pixels);
+        write_pixels(d, colours, (window){0, height, 0, height}, (window){0, width, 0, width}, width, pixels);
         report_progress(d->observer, GESSO_STAGE_DECODE, d->whole->name, 1, 1);
     }
-    free(planes);
+    free(colours);
     return ok;
 }
 
@@ -92,7 +92,7 @@ static int64_t surveyed_cell(int64_t size, int64_t index) {
 
 typedef struct {
     int64_t height, width, channels;
-    float *features, *tile, *planes;
+    float *features, *tile, *colours;
 } tiling;
 
 // With no windows, gathers the survey.
@@ -118,9 +118,9 @@ static bool decode_each_tile(const decoder *d, session *s, const tiling *t, uint
                      across = window_at(t->width, reach, index % columns);
         gather_tile(t, &down, &across);
         if (!session_write(s, CROWN_TILE, DTYPE_F32, t->tile, err) || !session_run(s, err) ||
-            !session_read(s, 0, DTYPE_F32, t->planes, err))
+            !session_read(s, 0, DTYPE_F32, t->colours, err))
             return false;
-        write_pixels(d, t->planes, down, across, t->width, pixels);
+        write_pixels(d, t->colours, down, across, t->width, pixels);
         report_progress(d->observer, GESSO_STAGE_DECODE, d->whole->name, index + 1, count);
     }
     return true;
@@ -133,23 +133,25 @@ static bool decode_tiles(const decoder *d, session *s, const tensor_view *latent
     const bool ok =
         (t.features = allocate(t.height * t.width * t.channels, sizeof(float), err)) &&
         (t.tile = allocate(shape_count(&tiles.of[0]), sizeof(float), err)) &&
-        (t.planes = allocate_planes(d, TILE, TILE, err)) &&
+        (t.colours = allocate_colours(d, TILE, TILE, err)) &&
         session_run_once(s, &d->trunk, &(input_shapes){{latents->type.shape}}, latents->data, t.features, err) &&
         (crown = session_bind(s, &d->crown, &tiles, err)) && session_start(s, crown, err) &&
         decode_each_tile(d, s, &t, pixels, err);
     session_stop(s);
     free(t.features);
     free(t.tile);
-    free(t.planes);
+    free(t.colours);
     return ok;
 }
 
-bool decode(const decoder *d, session *s, const tensor_view *latents, bool tiled, uint8_t *pixels, gesso_error *err) {
-    float *unscaled = allocate(element_count(latents), sizeof(float), err);
+bool decode(const decoder *d, session *s, const planes *latents, bool tiled, raster *out, gesso_error *err) {
+    const int cell = vae_pixels_per_cell(d->vae);
+    const tensor_type type = {DTYPE_F32, LAYOUT_PLAIN, SHAPE(1, latents->count, latents->height, latents->width)};
+    float *unscaled = allocate(planes_size(latents), sizeof(float), err);
     if (!unscaled) return false;
-    for (int64_t i = 0; i < element_count(latents); i++)
-        unscaled[i] = ((const float *)latents->data)[i] / d->vae->scale + d->vae->shift;
-    const bool ok = (tiled ? decode_tiles : decode_whole)(d, s, &(tensor_view){latents->type, unscaled}, pixels, err);
+    for (size_t i = 0; i < planes_size(latents); i++) unscaled[i] = latents->values[i] / d->vae->scale + d->vae->shift;
+    const bool ok = raster_create(out, latents->width * cell, latents->height * cell, RGB, err) &&
+                    (tiled ? decode_tiles : decode_whole)(d, s, &(tensor_view){type, unscaled}, out->pixels, err);
     free(unscaled);
     return ok;
 }

@@ -1,6 +1,7 @@
 // The stage that turns latents into pixels, whole or in tiles.
 #pragma once
 
+#include "imaging/resample.h"
 #include "models/model.h"
 #include "runtime/session.h"
 
@@ -15,5 +16,5 @@ void decoder_describe(decoder *d, const model *m, const observer *o);
 // Checks that the latents can be decoded. Sets *tiled if the whole picture would not fit in memory, and clears it if
 // the picture is no larger than a tile.
 bool decode_check(const decoder *d, session *s, const shape *latents, bool *tiled, gesso_error *err);
-// Takes the UNet's latents, and gives RGB bytes.
-bool decode(const decoder *d, session *s, const tensor_view *latents, bool tiled, uint8_t *pixels, gesso_error *err);
+// Takes the UNet's latents, and makes an RGB picture.
+bool decode(const decoder *d, session *s, const planes *latents, bool tiled, raster *out, gesso_error *err);

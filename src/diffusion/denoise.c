@@ -1,91 +1,117 @@
 #include "diffusion/denoise.h"
 
-#include <stdlib.h>
 #include <string.h>
 
-// clang-format off
-enum {
-    STATE, STEP, INPUT_MIX, DENOISING_MIX, UPDATE, FRESH_NOISE, // of each stage; STEP is its rows of the time embedding
-    TIMESTEPS, GUIDANCE, RESCALE, THRESHOLD, CONDITIONS,        // fixed for the stretch
-};
-// clang-format on
+// Stages that run on one graph: those that no ControlNet steers, or those that some do. So the first kind does not pay
+// for them, and each hint is encoded once.
+typedef struct {
+    const denoising *denoising;
+    int pictures, first, end;
+    const step_network *step;
+    step_network steered;
+    int controls[MAX_CONTROLS]; // the request's, by their place in `steered`
+} segment;
 
-// As sampling/plan.h describes it.
-static void build_step(scope root, const void *settings, const tensor *in) {
-    const int prompts = dim(in[GUIDANCE], 1);
-    const tensor sample = combine(in[STATE], in[INPUT_MIX]);
-    unet_inputs inputs = {sample, in[TIMESTEPS], .copies = prompts, .rows = in[STEP]};
-    unet_take_conditions(settings, in + CONDITIONS, &inputs);
-    const tensor each = unet(root, settings, &inputs, NULL);
-    tensor predicted = combine(each, in[GUIDANCE]);
-    if (in[RESCALE].builder) predicted = rescale_guidance(predicted, slice(each, 0, prompts - 1, prompts), in[RESCALE]);
-    tensor denoised = combine(concat(in[STATE], predicted, 0), in[DENOISING_MIX]);
-    if (in[THRESHOLD].builder) denoised = threshold(denoised, in[THRESHOLD]);
-    builder_output("state", combine(concat(in[STATE], concat(denoised, in[FRESH_NOISE], 0), 0), in[UPDATE]));
+// A control's range is a share of all the steps, whichever model takes the last of them.
+static float strength_at(const denoising *d, int control_index, int stage) {
+    const gesso_control *c = &d->request->controls[control_index].options;
+    const double step = d->plan.stages[stage].step - d->first, steps = d->schedule->levels.steps - d->first;
+    const double reached = (as_a1111(d->request) ? step : step + 1) / steps;
+    return step / steps < c->start || reached > c->end ? 0 : (float)c->strength;
 }
 
-void denoise_describe(const model *m, network *step) {
-    const network *whole = &m->parts[PART_UNET].network;
-    const int channels = m->unet.out_channels;
-    const port own[CONDITIONS] = {
-        [STATE] = {"state", DTYPE_F32, SHAPE(ANY_LENGTH, channels, ANY_HEIGHT, ANY_WIDTH)},
-        [STEP] = {"step", DTYPE_I32, SHAPE(ANY_LENGTH)},
-        [INPUT_MIX] = {"input_mix", DTYPE_F32, SHAPE(1, ANY_LENGTH)},
-        [DENOISING_MIX] = {"denoising_mix", DTYPE_F32, SHAPE(1, ANY_LENGTH)},
-        [UPDATE] = {"update", DTYPE_F32, SHAPE(ANY_LENGTH, ANY_LENGTH)},
-        [FRESH_NOISE] = {"noise", DTYPE_F32, SHAPE(1, channels, ANY_HEIGHT, ANY_WIDTH)},
-        [TIMESTEPS] = {"timesteps", DTYPE_F32, SHAPE(ANY_LENGTH, 1), .fixed = true},
-        [GUIDANCE] = {"guidance", DTYPE_F32, SHAPE(1, ANY_LENGTH), .fixed = true},
-        [RESCALE] = {"rescale", DTYPE_F32, SHAPE(1), .fixed = true, .optional = true},
-        [THRESHOLD] = {"threshold", DTYPE_F32, SHAPE(2), .fixed = true, .optional = true},
-    };
-    *step = (network){.name = whole->name, .build = build_step, .config = &m->unet, .weights = whole->weights};
-    for (int i = 0; i < CONDITIONS; i++) network_add_input(step, own[i]);
-    for (int i = UNET_CONDITIONS; i < whole->input_count; i++) {
-        port condition_port = whole->inputs[i];
-        condition_port.fixed = true;
-        network_add_input(step, condition_port);
+// A bit for each.
+static unsigned controls_at(const denoising *d, int stage) {
+    unsigned active = 0;
+    for (int i = 0; d->hints && i < d->request->control_count; i++) active |= (unsigned)(strength_at(d, i, stage) != 0) << i;
+    return active;
+}
+
+static void begin_segment(segment *g, const denoising *d, int pictures, int first) {
+    unsigned used = controls_at(d, first);
+    int end = first + 1;
+    while (end < d->end_stage && !controls_at(d, end) == !used) used |= controls_at(d, end++);
+    *g = (segment){d, pictures, first, end, used ? &g->steered : d->step};
+    if (used) step_describe(&g->steered, d->model);
+    for (int i = 0; i < MAX_CONTROLS; i++) {
+        if (!(used >> i & 1)) continue;
+        g->controls[g->steered.network.guest_count] = i;
+        step_add_control(&g->steered, &d->request->controls[i]);
     }
 }
 
-static int rows_per_step(const denoising *d) {
-    return unet_rows_per_step(&d->model->unet, d->conditions.text->prompts);
+static int rows_per_step(const segment *g) {
+    return unet_rows_per_step(&g->denoising->model->unet, g->denoising->conditions.text->prompts * g->pictures);
 }
 
 static bool rescales(const denoising *d) {
     return d->request->options.guidance_rescale > 0 && d->conditions.text->prompts > 1;
 }
 
-static input_shapes step_shapes(const denoising *d) {
-    const int registers = d->plan.registers;
+// A1111 mends the denoised latents instead.
+static bool mends_latents(const denoising *d) {
+    return d->masked && !as_a1111(d->request);
+}
+
+static int channels_beside(const denoising *d) {
+    return d->model->unet.in_channels - d->model->unet.out_channels;
+}
+
+static input_shapes step_shapes(const segment *g) {
+    const denoising *d = g->denoising;
+    const int64_t registers = d->plan.registers, channels = g->pictures * d->latents.dims[1];
+    const int64_t height = d->latents.dims[2], width = d->latents.dims[3], cell = vae_pixels_per_cell(&d->model->vae);
     input_shapes shapes = {{
-        [STATE] = d->latents,
-        [STEP] = SHAPE(rows_per_step(d)),
-        [INPUT_MIX] = SHAPE(1, registers),
-        [DENOISING_MIX] = SHAPE(1, registers + 1),
-        [UPDATE] = SHAPE(registers, registers + 2),
-        [FRESH_NOISE] = d->latents,
-        [TIMESTEPS] = SHAPE(d->plan.count, 1),
-        [GUIDANCE] = SHAPE(1, d->conditions.text->prompts),
-        [RESCALE] = rescales(d) ? SHAPE(1) : ABSENT,
-        [THRESHOLD] = d->request->options.thresholding ? SHAPE(2) : ABSENT,
+        [STEP_STATE] = SHAPE(registers, channels, height, width),
+        [STEP_ROWS] = SHAPE(rows_per_step(g)),
+        [STEP_INPUT_MIX] = SHAPE(1, registers),
+        [STEP_DENOISING_MIX] = SHAPE(1, registers + 1),
+        [STEP_UPDATE] = SHAPE(registers, registers + 2),
+        [STEP_NOISE] = SHAPE(1, channels, height, width),
+        [STEP_KNOWN_MIX] = mends_latents(d) ? SHAPE(1, 2) : ABSENT,
+        [STEP_TIMESTEPS] = SHAPE(d->plan.count, 1),
+        [STEP_GUIDANCE] = SHAPE(1, d->conditions.text->prompts),
+        [STEP_RESCALE] = rescales(d) ? SHAPE(1) : ABSENT,
+        [STEP_THRESHOLD] = d->request->options.thresholding ? SHAPE(2) : ABSENT,
+        [STEP_BESIDE] = channels_beside(d) ? SHAPE(g->pictures, channels_beside(d), height, width) : ABSENT,
+        [STEP_REPAINTED] = d->masked ? SHAPE(1, 1, height, width) : ABSENT,
+        [STEP_KNOWN] = d->masked ? SHAPE(2, channels, height, width) : ABSENT,
     }};
-    shapes.of[STATE].dims[0] = registers;
-    condition_shapes(d->model, &d->conditions, shapes.of + CONDITIONS);
+    condition_shapes(d->model, &d->conditions, g->pictures, shapes.of + STEP_CONDITIONS);
+    for (int i = 0; i < g->step->network.guest_count; i++) {
+        shape *own = shapes.of + step_control_inputs(g->step, i);
+        own[CONTROL_HINT] = SHAPE(1, RGB, height * cell, width * cell);
+        own[CONTROL_STRENGTH] = SHAPE(1);
+    }
     return shapes;
 }
 
-bool denoise_prepare(denoising *d, session *s, gesso_error *err) {
-    if (!sampling_plan_make(&d->request->sampling, &d->schedule->training, &d->schedule->levels, d->first, d->end,
-                            &d->plan, err))
-        return false;
-    const input_shapes shapes = step_shapes(d);
-    // The profile belongs to the UNet on its own.
+bool denoise_plan(denoising *d, gesso_error *err) {
+    const bool ok = sampling_plan_make(&d->request->sampling, &d->schedule->training, &d->schedule->levels, d->first,
+                                       d->end, &d->plan, err);
+    d->end_stage = d->plan.count;
+    return ok;
+}
+
+// The profile belongs to the UNet on its own.
+static bool check_profile(const denoising *d, gesso_error *err) {
+    const int pictures = (int)d->latents.dims[0];
     input_shapes alone = {{d->latents, SHAPE(1)}};
-    alone.of[UNET_SAMPLE].dims[0] = d->conditions.text->prompts;
-    condition_shapes(d->model, &d->conditions, alone.of + UNET_CONDITIONS);
-    return network_check_shapes(&d->model->parts[PART_UNET].network, &alone, err) &&
-           (!d->plan.count || session_can_run(s, d->step, &shapes, err));
+    alone.of[UNET_SAMPLE].dims[0] *= d->conditions.text->prompts;
+    alone.of[UNET_SAMPLE].dims[1] += channels_beside(d);
+    condition_shapes(d->model, &d->conditions, pictures, alone.of + UNET_CONDITIONS);
+    return network_check_shapes(&d->model->parts[PART_UNET].network, &alone, err);
+}
+
+bool denoise_check(const denoising *d, session *s, gesso_error *err) {
+    bool ok = check_profile(d, err);
+    for (segment g = {.end = d->first_stage}; ok && g.end < d->end_stage;) {
+        begin_segment(&g, d, (int)d->latents.dims[0], g.end);
+        const input_shapes shapes = step_shapes(&g);
+        ok = session_can_run(s, &g.step->network, &shapes, err);
+        session_forget(s, &g.steered.network);
+    }
+    return ok;
 }
 
 static bool write_settings(const denoising *d, session *s, gesso_error *err) {
@@ -94,62 +120,106 @@ static bool write_settings(const denoising *d, session *s, gesso_error *err) {
     const float limit[] = {o->threshold_ratio, o->threshold_floor};
     float timesteps[MAX_STAGES];
     for (int i = 0; i < d->plan.count; i++) timesteps[i] = (float)d->plan.stages[i].timestep;
-    return session_write(s, TIMESTEPS, DTYPE_F32, timesteps, err) &&
-           session_write(s, GUIDANCE, DTYPE_F32, guidance, err) &&
-           (!rescales(d) || session_write(s, RESCALE, DTYPE_F32, &o->guidance_rescale, err)) &&
-           (!o->thresholding || session_write(s, THRESHOLD, DTYPE_F32, limit, err));
+    return session_write(s, STEP_TIMESTEPS, DTYPE_F32, timesteps, err) &&
+           session_write(s, STEP_GUIDANCE, DTYPE_F32, guidance, err) &&
+           (!rescales(d) || session_write(s, STEP_RESCALE, DTYPE_F32, &o->guidance_rescale, err)) &&
+           (!o->thresholding || session_write(s, STEP_THRESHOLD, DTYPE_F32, limit, err));
+}
+
+static bool write_pictures(const segment *g, session *s, const latent_batch *b, gesso_error *err) {
+    const denoising *d = g->denoising;
+    for (int i = 0; i < g->step->network.guest_count; i++)
+        if (!session_write(s, step_control_inputs(g->step, i) + CONTROL_HINT, DTYPE_F32, d->hints[g->controls[i]], err))
+            return false;
+    return session_write(s, STEP_STATE, DTYPE_F32, b->state, err) &&
+           (!channels_beside(d) || session_write(s, STEP_BESIDE, DTYPE_F32, b->beside, err)) &&
+           (!d->masked || (session_write(s, STEP_REPAINTED, DTYPE_F32, b->repainted, err) &&
+                           session_write(s, STEP_KNOWN, DTYPE_F32, b->known, err)));
+}
+
+static bool begins_step(const sampling_plan *p, int stage) {
+    return stage == 0 || stage == p->count || p->stages[stage - 1].step != p->stages[stage].step;
 }
 
 // The hoisted work is done again whenever an edit changes the prompt.
-static bool follow_prompt(const denoising *d, session *s, int index, gesso_error *err) {
-    const sampling_stage *stage = &d->plan.stages[index];
-    const bool second_call = index && stage[-1].step == stage->step;
-    if (!encoded_text_seek(d->conditions.text, stage->step, second_call) && index) return true;
-    return write_conditions(d->model, &d->conditions, s, CONDITIONS, err) && session_run_hoisted(s, err);
+static bool follow_prompt(const segment *g, session *s, int index, gesso_error *err) {
+    const denoising *d = g->denoising;
+    if (!encoded_text_seek(d->conditions.text, d->plan.stages[index].step, !begins_step(&d->plan, index)) &&
+        index > g->first)
+        return true;
+    return write_conditions(d->model, &d->conditions, g->pictures, s, STEP_CONDITIONS, err) &&
+           session_run_hoisted(s, err);
 }
 
-static bool run_stage(const denoising *d, session *s, int index, gesso_error *err) {
+static bool run_stage(const segment *g, session *s, int index, gesso_error *err) {
+    const denoising *d = g->denoising;
     const stage_matrices m = sampling_stage_matrices(&d->plan.stages[index], d->plan.registers);
-    const int32_t rows[MAX_PROMPTS] = {index * rows_per_step(d), index * rows_per_step(d) + 1};
-    return session_write(s, STEP, DTYPE_I32, rows, err) && session_write(s, INPUT_MIX, DTYPE_F32, m.input, err) &&
-           session_write(s, DENOISING_MIX, DTYPE_F32, m.denoise, err) &&
-           session_write(s, UPDATE, DTYPE_F32, m.update, err) && session_run(s, err) &&
-           session_feed_back(s, 0, STATE, err);
+    const float known[] = {1, (float)(index + 1 < d->plan.count ? d->plan.stages[index + 1].sigma : d->plan.last_sigma)};
+    int32_t rows[MAX_PROMPTS * MAX_BATCH_SIZE];
+    for (int i = 0; i < rows_per_step(g); i++) rows[i] = index * rows_per_step(g) + i;
+    for (int i = 0; i < g->step->network.guest_count; i++)
+        if (!session_write(s, step_control_inputs(g->step, i) + CONTROL_STRENGTH, DTYPE_F32,
+                           &(float){strength_at(d, g->controls[i], index)}, err))
+            return false;
+    return session_write(s, STEP_ROWS, DTYPE_I32, rows, err) &&
+           session_write(s, STEP_INPUT_MIX, DTYPE_F32, m.input, err) &&
+           session_write(s, STEP_DENOISING_MIX, DTYPE_F32, m.denoise, err) &&
+           session_write(s, STEP_UPDATE, DTYPE_F32, m.update, err) &&
+           (!mends_latents(d) || session_write(s, STEP_KNOWN_MIX, DTYPE_F32, known, err)) && session_run(s, err) &&
+           session_feed_back(s, STEP_NEXT_STATE, STEP_STATE, err);
 }
 
-// `state` has room for the registers, and after them for a draw of noise.
-static bool run_loop(const denoising *d, session *s, float *state, noise_source *noise, gesso_error *err) {
-    const int64_t size = shape_count(&d->latents), steps = d->end - d->first;
-    float *drawn = state + d->plan.registers * size;
-    if (!session_write(s, STATE, DTYPE_F32, state, err) || !write_settings(d, s, err)) return false;
-    for (int index = 0; index < d->plan.count; index++) {
+static bool show_previews(const denoising *d, session *s, const latent_batch *b, int done, float *denoised,
+                          gesso_error *err) {
+    const planes one = {(int)d->latents.dims[1], (int)d->latents.dims[2], (int)d->latents.dims[3]};
+    if (!session_read(s, STEP_DENOISED, DTYPE_F32, denoised, err)) return false;
+    for (int i = 0; i < b->count; i++) {
+        const planes picture = {one.count, one.height, one.width, denoised + i * planes_size(&one)};
+        if (!preview_show(d->previewer, &picture, &d->request->options, b->first + i, done, d->total, err)) return false;
+    }
+    return true;
+}
+
+static bool run_loop(const segment *g, session *s, const latent_batch *b, gesso_error *err) {
+    const denoising *d = g->denoising;
+    const int64_t size = shape_product(&d->latents, 1, 4);
+    float *drawn = b->state + MAX_REGISTERS * size * b->count, *denoised = drawn + size * b->count;
+    if (!write_pictures(g, s, b, err) || !write_settings(d, s, err)) return false;
+    for (int index = g->first; index < g->end; index++) {
         const sampling_stage *stage = &d->plan.stages[index];
-        if (!follow_prompt(d, s, index, err)) return false;
-        if (!index || stage[-1].step != stage->step)
-            report_progress(d->observer, GESSO_STAGE_SAMPLE, d->step->name, stage->step - d->first, steps);
-        if (stage->draws) noise_fill(noise, drawn, size);
-        if ((stage->draws || !index) && !session_write(s, FRESH_NOISE, DTYPE_F32, drawn, err)) return false;
+        const int done = d->done + stage->step - d->first;
+        if (!follow_prompt(g, s, index, err)) return false;
+        if (begins_step(&d->plan, index))
+            report_progress(d->observer, GESSO_STAGE_SAMPLE, g->step->network.name, done, d->total);
+        for (int i = 0; stage->draws && i < b->count; i++) noise_fill(&b->noise[i], drawn + i * size, size);
+        if ((stage->draws || index == g->first) && !session_write(s, STEP_NOISE, DTYPE_F32, drawn, err)) return false;
         // A NaN never goes away, so a look after the first stage spares most of a doomed run.
-        if (!run_stage(d, s, index, err) || (!index && !session_read(s, 0, DTYPE_F32, state, err))) return false;
+        if (!run_stage(g, s, index, err) || (!index && !session_read(s, STEP_NEXT_STATE, DTYPE_F32, b->state, err)))
+            return false;
+        if (d->previewer && begins_step(&d->plan, index + 1) && !show_previews(d, s, b, done + 1, denoised, err))
+            return false;
     }
-    report_progress(d->observer, GESSO_STAGE_SAMPLE, d->step->name, steps, steps);
-    return session_read(s, 0, DTYPE_F32, state, err);
+    if (g->end == d->plan.count && d->done + d->end - d->first == d->total)
+        report_progress(d->observer, GESSO_STAGE_SAMPLE, g->step->network.name, d->total, d->total);
+    return session_read(s, STEP_NEXT_STATE, DTYPE_F32, b->state, err);
 }
 
-bool denoise(const denoising *d, session *s, float *latents, noise_source *noise, gesso_error *err) {
-    const int64_t size = shape_count(&d->latents);
-    float *state = allocate((d->plan.registers + 1) * size, sizeof(float), err);
-    if (!state) return false;
-    memcpy(state, latents, size * sizeof(float));
+bool denoise(const denoising *d, session *s, const latent_batch *b, gesso_error *err) {
+    weight_set *weights = d->step->network.weights;
+    const int64_t size = shape_product(&d->latents, 1, 4) * b->count;
+    if (d->first_stage == d->end_stage) return true;
+    if (d->first_stage == 0) memset(b->state + size, 0, (MAX_REGISTERS - 1) * size * sizeof(float));
+    if (!weights_hold(weights, session_threads(s), d->observer, err)) return false;
     bool ok = true;
-    if (d->plan.count) {
-        const input_shapes shapes = step_shapes(d);
-        plan *p = session_bind(s, d->step, &shapes, err);
-        ok = p && session_start(s, p, err) && run_loop(d, s, state, noise, err);
+    for (segment g = {.end = d->first_stage}; ok && g.end < d->end_stage;) {
+        begin_segment(&g, d, b->count, g.end);
+        const input_shapes shapes = step_shapes(&g);
+        plan *p = session_bind(s, &g.step->network, &shapes, err);
+        ok = p && session_start(s, p, err) && run_loop(&g, s, b, err);
         session_stop(s);
+        session_forget(s, &g.steered.network);
     }
-    for (int64_t i = 0; i < size; i++) latents[i] = (float)(state[i] * d->plan.result_scale);
-    free(state);
+    weights_release(weights);
     return ok;
 }
 

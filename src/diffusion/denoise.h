@@ -1,28 +1,46 @@
-// The sampling loop. One call of the model, with its guidance and the sampler's update, is a single graph, so the
-// passes see all of it and the latents never leave the device.
+// The sampling loop.
 #pragma once
 
 #include "diffusion/conditions.h"
 #include "diffusion/noise.h"
+#include "diffusion/preview.h"
+#include "diffusion/step.h"
 #include "sampling/plan.h"
+
+// Pictures that are sampled together. Each array has them one after another.
+typedef struct {
+    int count;
+    int first; // the number of the first, within the run
+    noise_source *noise;
+    float *state; // the sampler's registers, the latents first, with room for two more
+    // Where the denoising takes them. The others are as step.h has them.
+    float *beside, *known;
+    const float *repainted;
+} latent_batch;
 
 // A stretch of a schedule: from step `first` up to but not including `end`.
 typedef struct {
-    const network *step; // from denoise_describe
+    const step_network *step; // without ControlNets
     const model *model;
     const request *request;
     const run_schedule *schedule;
     int first, end;
     picture_conditions conditions;
-    shape latents;
+    shape latents; // of the largest batch
+    bool masked;
+    float *const *hints; // one for each of the request's ControlNets; NULL: do without them
     const observer *observer;
-    sampling_plan plan; // from denoise_prepare
+    const previewer *previewer; // may be NULL
+    int done, total;            // steps before this stretch and in all, for reports
+
+    sampling_plan plan;         // from denoise_plan
+    int first_stage, end_stage; // all of the plan's, unless the caller narrows them for two models to share it
 } denoising;
 
-void denoise_describe(const model *m, network *step);
-// Plans the stretch, and checks that it can run. Call denoise_free even after a failure.
-bool denoise_prepare(denoising *d, session *s, gesso_error *err);
-// Takes clean latents plus plan.first_sigma times noise, and leaves them with plan.last_sigma. A picture from nothing
-// starts as unit noise times plan.noise_scale. The sampler draws any further noise from `noise`.
-bool denoise(const denoising *d, session *s, float *latents, noise_source *noise, gesso_error *err);
+// Call denoise_free even after a failure.
+bool denoise_plan(denoising *d, gesso_error *err);
+bool denoise_check(const denoising *d, session *s, gesso_error *err);
+// Takes clean latents plus plan.first_sigma times noise, and leaves them with plan.last_sigma, still to be multiplied by
+// plan.result_scale. A picture from nothing starts as unit noise times plan.noise_scale.
+bool denoise(const denoising *d, session *s, const latent_batch *b, gesso_error *err);
 void denoise_free(denoising *d);

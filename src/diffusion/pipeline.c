@@ -2,19 +2,6 @@
 
 #include <stdlib.h>
 
-enum { FEW_STEPS = 8 };
-
-struct pipeline {
-    model *model;
-    const observer *observer;
-    session *session;
-    text_reader reader;
-    training_schedule training;
-    network step;
-    decoder decoder;
-    bool keep_parts, kept[PART_COUNT];
-};
-
 static bool read_documents(pipeline *p, gesso_error *err) {
     config c = model_config(p->model, SCHEDULER_DOCUMENT, err);
     training_schedule_read(&c, &p->training);
@@ -39,10 +26,12 @@ pipeline *pipeline_create(model *m, const session_options *options, bool keep_pa
     p->model = m;
     p->observer = &options->observer;
     p->keep_parts = keep_parts;
-    denoise_describe(m, &p->step);
+    step_describe(&p->step, m);
     decoder_describe(&p->decoder, m, p->observer);
-    if (read_documents(p, err) && (p->session = session_create(options, err)) && apply_profiles(p, options, err))
+    if (read_documents(p, err) && (p->session = session_create(options, err)) && apply_profiles(p, options, err)) {
+        p->encoder = (picture_encoder){&m->vae, &m->parts[PART_VAE_ENCODER].network, p->session, p->observer};
         return p;
+    }
     pipeline_destroy(p);
     return NULL;
 }
@@ -56,93 +45,25 @@ void pipeline_destroy(pipeline *p) {
     free(p);
 }
 
-static bool keep_parts(pipeline *p, gesso_error *err) {
+static bool uses_part(const pipeline *p, const request *r, part_id id) {
+    for (const control *c = r->controls; c < r->controls + r->control_count; c++)
+        if (c->owner == p->model && c->part == id) return true;
+    return id == PART_VAE_ENCODER ? p->model != r->refiner && encodes_pictures(r, p->model) : picture_needs(p->model, id);
+}
+
+bool pipeline_keep_parts(pipeline *p, const request *r, gesso_error *err) {
     for (part_id id = 0; p->keep_parts && id < PART_COUNT; id++) {
-        if (p->kept[id] || !picture_needs(p->model, id)) continue;
+        if (p->kept[id] || !uses_part(p, r, id)) continue;
         p->kept[id] = weights_hold(&p->model->parts[id].weights, session_threads(p->session), p->observer, err);
         if (!p->kept[id]) return false;
     }
     return true;
 }
 
-// The first latents are pure noise, so a run whose first timestep says otherwise needs many steps to recover.
-static void note_late_start(const pipeline *p, const run_schedule *run) {
-    const double first = run->levels.at[0].timestep;
-    if (run->levels.steps <= FEW_STEPS && first < 0.9 * run->training.count)
-        report(p->observer, GESSO_LOG_WARNING,
-               "with so few steps, this schedule starts at timestep %.0f of %d and leaves noise in the picture; models "
-               "for few steps need trailing timesteps",
-               first, run->training.count);
-}
-
-static void note_idle_settings(const pipeline *p, const request *r, bool guided) {
-    if (!guided && *r->options.negative_prompt)
-        report(p->observer, GESSO_LOG_WARNING, "the negative prompt has no effect %s",
-               p->model->unet.guidance_width ? "on a model that takes the guidance scale as an input"
-                                             : "at a guidance scale of 1 or less");
-    if (*r->sampling.ignored)
-        report(p->observer, GESSO_LOG_WARNING, "these settings have no effect on this run of %s: %s",
-               r->sampling.sampler->name, r->sampling.ignored);
-}
-
-static bool begin_image(const request *r, const shape *latents, gesso_image *image, gesso_error *err) {
-    const gesso_generate_options *o = &r->options;
-    *image = (gesso_image){o->width, o->height, 3, .seed = o->seed, .latents = {"latents", GESSO_F32, latents->rank}};
-    memcpy(image->latents.shape, latents->dims, sizeof latents->dims);
-    return (image->pixels = allocate((size_t)o->width * o->height, 3, err)) &&
-           (image->latents.data = allocate(shape_count(latents), sizeof(float), err));
-}
-
-// Leaves the source ready for the sampler's own draws.
-static void draw_first_latents(const denoising *d, noise_source *noise, float *latents) {
-    const gesso_generate_options *o = &d->request->options;
-    const int64_t size = shape_count(&d->latents);
-    noise_seed(noise, o->rng, o->seed);
-    noise_fill(noise, latents, size);
-    for (int64_t i = 0; i < size; i++) latents[i] = (float)(latents[i] * d->plan.noise_scale);
-    if (o->noise_seed_delta) noise_seed(noise, o->rng, (uint64_t)o->seed + o->noise_seed_delta);
-}
-
-static bool paint(pipeline *p, denoising *d, gesso_image *image, gesso_error *err) {
-    const request *r = d->request;
-    session *s = p->session;
-    const text_job job = {r, .guided = r->options.cfg_scale > 1 && !p->model->unet.guidance_width};
-    bool tiled = r->options.vae_tiling;
-    note_idle_settings(p, r, job.guided);
-    // Every stage is checked before the first one runs.
-    if (!encode_text_prepare(d->conditions.text, &p->reader, &job, s, err) || !denoise_prepare(d, s, err) ||
-        !decode_check(&p->decoder, s, &d->latents, &tiled, err) || !begin_image(r, &d->latents, image, err) ||
-        !keep_parts(p, err))
-        return false;
-    note_late_start(p, d->schedule);
-
-    const tensor_view latents = {{DTYPE_F32, LAYOUT_PLAIN, d->latents}, image->latents.data};
-    noise_source noise;
-    draw_first_latents(d, &noise, latents.data);
-    return encode_text(d->conditions.text, s, err) && denoise(d, s, latents.data, &noise, err) &&
-           decode(&p->decoder, s, &latents, tiled, image->pixels, err);
-}
-
-bool text_to_image(pipeline *p, request *r, gesso_image *image, gesso_error *err) {
-    const gesso_generate_options *o = &r->options;
-    const model *m = p->model;
-    const int cell = vae_pixels_per_cell(&m->vae);
-    run_schedule *run = allocate(1, sizeof *run, err);
-    bool ok = run && request_fit(r, m, err) && request_schedule(r, &p->training, run, err);
-    if (ok) {
-        encoded_text text = {0};
-        denoising d = {&p->step,
-                       m,
-                       r,
-                       run,
-                       .end = run->levels.steps,
-                       .conditions = {&text, o->width, o->height, o->cfg_scale},
-                       .latents = SHAPE(1, m->vae.latent_channels, o->height / cell, o->width / cell),
-                       .observer = p->observer};
-        ok = paint(p, &d, image, err);
-        denoise_free(&d);
-        encoded_text_free(&text);
-    }
-    free(run);
-    return ok;
+previewer *pipeline_previewer(pipeline *p, const request *r) {
+    if (!r->options.on_preview) return NULL;
+    if (can_preview(p->model)) return &p->previewer;
+    report(p->observer, GESSO_LOG_WARNING, "there will be no previews: they need the VAE's encoder, which %s lacks",
+           p->model->source.name);
+    return NULL;
 }

@@ -1,16 +1,29 @@
-// Text to image: the stages, in order.
+// What a model keeps from one run of pictures to the next.
 #pragma once
 
 #include "diffusion/decode.h"
 #include "diffusion/denoise.h"
-#include "diffusion/request.h"
+#include "diffusion/encode_picture.h"
 #include "diffusion/requirements.h"
 
-typedef struct pipeline pipeline;
+typedef struct {
+    model *model;
+    const observer *observer;
+    session *session;
+    text_reader reader;
+    training_schedule training;
+    step_network step;
+    picture_encoder encoder;
+    decoder decoder;
+    previewer previewer;
+    bool keep_parts, kept[PART_COUNT];
+} pipeline;
 
 // The model and the options outlive the pipeline. Without `keep_parts`, a part is in memory only for its stage.
 pipeline *pipeline_create(model *m, const session_options *options, bool keep_parts, gesso_error *err);
 void pipeline_destroy(pipeline *p);
 
-// Fills in a zeroed image, but for its parameters. Its buffers are for free(), even after a failure.
-bool text_to_image(pipeline *p, request *r, gesso_image *image, gesso_error *err);
+// With `keep_parts`, loads for good those that the request uses.
+bool pipeline_keep_parts(pipeline *p, const request *r, gesso_error *err);
+// NULL unless the request asks for previews and the model can give them. It is ready after preview_fit.
+previewer *pipeline_previewer(pipeline *p, const request *r);

@@ -1,16 +1,17 @@
 #include "diffusion/request.h"
 
 #include "base/machine.h"
+#include "diffusion/picture_options.h"
 
 #include <math.h>
 #include <string.h>
 
-enum { MAX_SIDE = 8192, MAX_PROMPT_BYTES = 64 << 10, SIDE_STEP = 8 };
+enum { MAX_PROMPT_BYTES = 64 << 10, SIDE_STEP = 8 };
 
 static bool check_side(const char *name, int side, int multiple, gesso_error *err) {
-    if (side < 0 || side > MAX_SIDE)
+    if (side < 0 || side > MAX_PICTURE_SIDE)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "the %s is %d, but must be from %d to %d", name, side, multiple,
-                    MAX_SIDE);
+                    MAX_PICTURE_SIDE);
     if (side % multiple == 0) return true;
     const int below = side / multiple * multiple;
     if (!below)
@@ -59,12 +60,14 @@ bool request_read(const gesso_generate_options *options, request *r, gesso_error
     if ((unsigned)o->compat > GESSO_COMPAT_A1111) return FAIL(err, GESSO_INVALID_ARGUMENT, "no such compatibility");
     if (o->rng != GESSO_RNG_CUDA && o->rng != GESSO_RNG_CPU)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "no such noise source");
-    return check_side("width", o->width, SIDE_STEP, err) && check_side("height", o->height, SIDE_STEP, err) &&
+    const int multiple = takes_any_size(r) ? 1 : SIDE_STEP;
+    return check_side("width", o->width, multiple, err) && check_side("height", o->height, multiple, err) &&
            check_guidance(o, err) && read_sampling(r, err);
 }
 
 bool request_fit(request *r, const model *m, gesso_error *err) {
     gesso_generate_options *o = &r->options;
+    if (takes_any_size(r)) return picture_options_fit(r, err);
     const int cell = vae_pixels_per_cell(&m->vae);
     const shape_profile *profile = &m->parts[PART_UNET].network.profile;
     if (!o->width) o->width = profile->given ? (int)min64(profile->opt.of[0].dims[3] * cell, INT32_MAX) : m->width;

@@ -2,9 +2,14 @@
 
 #include "base/text.h"
 #include "diffusion/text_reader.h"
+#include "models/control_parts.h"
 
 bool picture_needs(const model *m, part_id id) {
     return is_text_encoder(id) ? uses_encoder(m, id) : id == PART_UNET || id == PART_VAE_DECODER;
+}
+
+bool encodes_pictures(const request *r, const model *m) {
+    return !m->family->upscales && (r->options.init_image || (r->options.hires_scale && !r->enlarger->of_latents));
 }
 
 static bool check_parts(const model *m, gesso_error *err) {
@@ -42,19 +47,18 @@ static bool check_text(const model *m, gesso_error *err) {
 }
 
 static bool refuse_purpose(const model *m, const char *purpose, const char *needs, gesso_error *err) {
-    return FAIL(err, GESSO_UNSUPPORTED,
-                "%s is %s: beside a prompt, it needs %s. For text to image, give -m a plain model; 'gesso run' runs "
-                "this one's parts",
+    return FAIL(err, GESSO_UNSUPPORTED, "%s is %s: beside a prompt, it needs %s. For text to image, give -m a plain model",
                 m->source.name, purpose, needs);
 }
 
 static bool check_channels(const model *m, gesso_error *err) {
     const int latent = m->vae.latent_channels, taken = m->unet.in_channels;
-    if (m->family->upscales) return refuse_purpose(m, "an upscaler", "a small picture and its noise level", err);
-    if (taken == 2 * latent + 1) return refuse_purpose(m, "an inpainting model", "a picture and a mask", err);
-    if (taken == 2 * latent) return refuse_purpose(m, "an editing model", "a picture", err);
-    if (taken == latent + 1) return refuse_purpose(m, "a depth model", "a depth map", err);
-    return (taken == latent && m->unet.out_channels == latent && m->vae.out_channels == 3) ||
+    const int needed = m->family->upscales ? latent + RGB : is_inpainter(m) ? taken : latent;
+    if (taken != needed && taken == 2 * latent)
+        return refuse_purpose(m, "an editing model", "a kind of guidance that gesso lacks", err);
+    if (taken != needed && taken == latent + 1)
+        return refuse_purpose(m, "a depth model", "a depth map, which gesso does not take", err);
+    return (taken == needed && m->unet.out_channels == latent && m->vae.out_channels == RGB) ||
            FAIL(err, GESSO_UNSUPPORTED,
                 "%s: the UNet takes %d channels and gives %d, and the VAE turns %d into %d; that is not text to image",
                 m->source.name, taken, m->unet.out_channels, latent, m->vae.out_channels);
@@ -62,4 +66,39 @@ static bool check_channels(const model *m, gesso_error *err) {
 
 bool check_paints(const model *m, gesso_error *err) {
     return check_parts(m, err) && check_text(m, err) && check_channels(m, err);
+}
+
+static bool check_upscaling(const request *r, const model *m, gesso_error *err) {
+    const gesso_generate_options *o = &r->options;
+    if (!o->init_image) return refuse_purpose(m, "an upscaler", "a small picture, as in 'gesso upscale -i'", err);
+    return !(is_masked(r) || r->control_count || r->refiner || o->hires_scale || o->width || o->height) ||
+           FAIL(err, GESSO_INVALID_ARGUMENT, "%s is an upscaler, which takes no size, mask, ControlNet, refiner or hires fix",
+                m->source.name);
+}
+
+static bool check_refiner(const model *refiner, const model *m, gesso_error *err) {
+    const vae_config *own = &refiner->vae;
+    if (!check_paints(refiner, err)) return FAIL_WITHIN(err, "the refiner");
+    if (own->latent_channels != m->vae.latent_channels || own->level_count != m->vae.level_count ||
+        own->scale != m->vae.scale || own->shift != m->vae.shift)
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "%s (%s) cannot refine the latents of %s (%s): their VAEs differ",
+                    refiner->source.name, refiner->family->title, m->source.name, m->family->title);
+    return refiner->unet.in_channels == own->latent_channels ||
+           FAIL(err, GESSO_INVALID_ARGUMENT, "%s needs more than latents, so it cannot be a refiner", refiner->source.name);
+}
+
+bool check_request_suits(const request *r, const model *m, gesso_error *err) {
+    if (m->family->upscales) return check_upscaling(r, m, err);
+    if (is_inpainter(m) && !is_masked(r))
+        return refuse_purpose(m, "an inpainting model", "a picture and a mask, from -i and --mask", err);
+    if (encodes_pictures(r, m) && !m->parts[PART_VAE_ENCODER].present)
+        return FAIL(err, GESSO_UNSUPPORTED, "%s has no vae_encoder, so it cannot start from a picture; add one with --vae",
+                    m->source.name);
+    for (const control *c = r->controls; c < r->controls + r->control_count; c++) {
+        if (!check_control_fits(c->owner, c->part, m, err)) return false;
+        if (control_config(c)->hint_channels != RGB)
+            return FAIL(err, GESSO_UNSUPPORTED, "the ControlNet %s takes a hint of %d channels, and so not a picture",
+                        c->owner->source.name, control_config(c)->hint_channels);
+    }
+    return !r->refiner || check_refiner(r->refiner, m, err);
 }

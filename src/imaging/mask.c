@@ -3,7 +3,7 @@
 #include "imaging/blur.h"
 
 #include <math.h>
-#include <stdlib.h>
+#include <string.h>
 
 // ITU-R 601's weights, in 16 bits.
 static int brightness(const uint8_t *pixel, int channels) {
@@ -65,29 +65,34 @@ static const struct {
     int coats;
 } LAYERS[] = {{256, 1}, {64, 1}, {16, 2}, {4, 4}, {2, 2}, {0, 1}};
 
-// The layer and the paint are premultiplied.
-static bool lay_down(const raster *picture, const raster *mask, size_t index, const raster *layer, float *paint,
-                     gesso_error *err) {
-    for (size_t i = 0; i < raster_area(picture); i++)
-        for (int c = 0; c < RGBA; c++)
-            layer->pixels[i * RGBA + c] = mix_levels(c < RGB ? picture->pixels[i * RGB + c] : WHITE, 0, mask->pixels[i]);
-    if (!raster_blur(layer, LAYERS[index].deviation, err)) return false;
-    for (int coat = 0; coat < LAYERS[index].coats; coat++)
-        for (size_t i = 0; i < raster_area(picture) * RGBA; i++)
-            paint[i] = (float)layer->pixels[i] + paint[i] * (1 - (float)layer->pixels[i - i % RGBA + RGB] / WHITE);
-    return true;
+// Takes a premultiplied pixel. This rounds as Pillow does, since the model sees the result.
+static void lay_over(uint8_t *under, const uint8_t *over) {
+    enum { BITS = 7, WHOLE = WHITE << BITS };
+    const uint32_t alpha = over[RGB], covered = alpha * WHITE + under[RGB] * (WHITE - alpha);
+    if (!alpha) return;
+    const uint32_t share = alpha * WHITE * WHOLE / covered;
+    for (int c = 0; c < RGB; c++) {
+        const uint32_t sum = (uint32_t)min64(WHITE * over[c] / alpha, WHITE) * share + under[c] * (WHOLE - share) + (128 << BITS);
+        under[c] = (uint8_t)((sum + (sum >> 8)) >> (8 + BITS));
+    }
+    under[RGB] = (uint8_t)((covered + WHITE / 2) / WHITE);
 }
 
 bool mask_fill_in(const raster *picture, const raster *mask, gesso_error *err) {
-    raster layer = {0};
-    float *paint = allocate(raster_area(picture), RGBA * sizeof(float), err);
-    bool ok = paint && raster_create(&layer, picture->width, picture->height, RGBA, err);
-    for (size_t index = 0; ok && index < COUNT_OF(LAYERS); index++) ok = lay_down(picture, mask, index, &layer, paint, err);
-    for (size_t i = 0; ok && i < raster_area(picture); i++)
-        for (int c = 0; c < RGB; c++)
-            picture->pixels[i * RGB + c] =
-                (uint8_t)lrintf(fminf(paint[i * RGBA + c] / fmaxf(paint[i * RGBA + RGB], 1), 1) * WHITE);
+    const size_t area = raster_area(picture);
+    raster layer = {0}, paint = {0};
+    bool ok = raster_create(&layer, picture->width, picture->height, RGBA, err) &&
+              raster_create(&paint, picture->width, picture->height, RGBA, err);
+    for (size_t index = 0; ok && index < COUNT_OF(LAYERS); index++) {
+        for (size_t i = 0; i < area; i++)
+            for (int c = 0; c < RGBA; c++)
+                layer.pixels[i * RGBA + c] = mix_levels(c < RGB ? picture->pixels[i * RGB + c] : WHITE, 0, mask->pixels[i]);
+        ok = raster_blur(&layer, LAYERS[index].deviation, err);
+        for (int coat = 0; coat < LAYERS[index].coats; coat++)
+            for (size_t i = 0; i < area; i++) lay_over(paint.pixels + i * RGBA, layer.pixels + i * RGBA);
+    }
+    for (size_t i = 0; ok && i < area; i++) memcpy(picture->pixels + i * RGB, paint.pixels + i * RGBA, RGB);
     raster_free(&layer);
-    free(paint);
+    raster_free(&paint);
     return ok;
 }

@@ -67,6 +67,11 @@ bool raster_resize(const raster *from, int width, int height, filter f, raster *
     return ok;
 }
 
+bool planes_create(planes *out, int count, int height, int width, gesso_error *err) {
+    *out = (planes){count, height, width};
+    return (out->values = allocate(planes_size(out), sizeof(float), err));
+}
+
 enum { TAPS = 4 };
 
 typedef struct {

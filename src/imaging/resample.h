@@ -13,5 +13,11 @@ typedef struct {
     float *values;
 } planes;
 
+static inline size_t planes_size(const planes *p) {
+    return (size_t)p->count * p->height * p->width;
+}
+
+// Zeros, for free().
+bool planes_create(planes *out, int count, int height, int width, gesso_error *err);
 // As PyTorch's `interpolate` does without antialiasing, in the modes "nearest-exact", "bilinear" and "bicubic".
 void planes_enlarge(const planes *from, const planes *to, filter f);

@@ -19,7 +19,7 @@ typedef struct {
     const observer *observer;
     const char *const *control_nets;
     size_t control_net_count;
-    bool control_pooling;
+    unsigned control_pooling;
 } model_options;
 
 typedef struct {

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import Image, ImageFilter
 from torch import Tensor
 
 from tools.pipeline_cases import HIRES_SCALE, HIRES_STRENGTH, Case, photograph, soft_mask
@@ -54,6 +54,15 @@ def solve(denoise: Callable[[Tensor, float], Tensor], x: Tensor, sigmas: list[fl
     return x
 
 
+def filled(picture: Array, mask: Array) -> Array:
+    opaque = Image.fromarray(picture).convert("RGBA").convert("RGBa")
+    kept = Image.composite(opaque, Image.new("RGBa", opaque.size), Image.fromarray(255 - mask))
+    result = Image.new("RGBA", opaque.size)
+    for deviation in (256, 64, 16, 16, 4, 4, 4, 4, 2, 2, 0):
+        result = Image.alpha_composite(result, kept.filter(ImageFilter.GaussianBlur(deviation)).convert("RGBA"))
+    return np.array(result)[..., :3]
+
+
 def paint(case: Case, load: Callable[[str], Any]) -> Array:
     pipe, p = load(case.family), case.picture
     clean = torch.zeros(1, 4, p.height // 8, p.width // 8)
@@ -72,7 +81,8 @@ def paint(case: Case, load: Callable[[str], Any]) -> Array:
         return torch.lerp(clean, result, repainted) if case.masked else result
 
     if case.given:
-        pixels = torch.from_numpy(photograph(*case.given)).movedim(2, 0)[None] / 127.5 - 1
+        given = filled(photograph(*case.given), soft_mask(*case.given)) if case.fill else photograph(*case.given)
+        pixels = torch.from_numpy(given).movedim(2, 0)[None] / 127.5 - 1
         clean = encode(pixels)
         sigmas = sigmas[p.steps - int(min(case.strength or 1, 0.999) * p.steps) - 1 :]
     if case.given and case.masked:
@@ -81,7 +91,7 @@ def paint(case: Case, load: Callable[[str], Any]) -> Array:
         repainted, marked = repainted.float().round(), (torch.from_numpy(mask) / 255).round()[None, None]
         if pipe.unet.config.in_channels == 9:
             beside = [torch.nn.functional.interpolate(marked, clean.shape[2:]), encode(pixels * (1 - marked))]
-        if case.fill:
+        if case.fill in ("noise", "nothing"):
             clean = torch.lerp(clean, noise_like(clean) * (case.fill == "noise"), repainted)
     x = torch.lerp(clean, solve(denoise, clean + noise_like(clean) * sigmas[0], sigmas), repainted)
     if case.hires:

@@ -170,7 +170,7 @@ def record(out: Path) -> None:
     record_imaging(out / "imaging")
     recipes = {name: control_recipe(name) for name in CONTROL_NETS}
     (out / "control-nets.json.xz").write_bytes(lzma.compress(json.dumps(recipes).encode()))
-    for name in ("control-sd1", "control-sd2", "control-vega"):
+    for name in ("control-sd1", "control-sd2"):  # diffusers has no original names for those of SDXL
         check_original_names(name)
     arrays = record_networks("control-sd1") | record_networks("shuffling")
     arrays |= {name: paint(case) for name, case in CASES.items()}
