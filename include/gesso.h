@@ -63,7 +63,7 @@ typedef enum gesso_dtype {
     GESSO_F64,
 } gesso_dtype;
 
-// Dense, in PyTorch's order of dimensions.
+// Dense, in PyTorch's order of dimensions. Programs make arrays of these, so this struct will never grow.
 typedef struct gesso_tensor {
     const char *name;
     gesso_dtype dtype;
@@ -174,15 +174,17 @@ typedef struct gesso_open_options {
     gesso_pass_callback on_pass;
 
     // For where a model's files are silent or wrong. docs/models.md has the details.
-    const char *text_encoder; // take the text encoders from this model instead
-    const char *config;       // the original YAML; NULL: the one beside a single file, if there is one
-    const char *family;       // such as "sd2", or a preset such as "sdxl-turbo"
+    const char *text_encoder;   // take those text encoders that this model has instead
+    const char *text_encoder_2; // and SDXL's second from this one
+    const char *config;         // the original YAML; NULL: the one beside a single file, if there is one
+    const char *family;         // such as "sd2", or a preset such as "sdxl-turbo"
     gesso_prediction prediction;
     int native_size; // the side of its pictures by default
     int in_channels; // of its UNet
     bool ema;        // take the averaged UNet from a checkpoint that has both
     // The model is only to be described: its UNet is not tried, so what it predicts may stay unknown, and what was
-    // detected is left for gesso_model_describe to tell.
+    // detected is left for gesso_model_describe to tell. Contexts neither time kernels nor reserve memory for a
+    // profile.
     bool describe_only;
 } gesso_open_options;
 

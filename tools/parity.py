@@ -80,6 +80,13 @@ def real_vae(*names: str) -> Results:
         decoded = program.run_network(name, "vae_decoder", latents, "--precision=fp32")["sample"][0]
         pixels = ((decoded.transpose(1, 2, 0).clip(-1, 1) + 1) * 127.5).round().astype(np.uint8)
         Image.fromarray(pixels).save(program.BUILD / f"{name.split('/')[1]}.png")
+        for weight in pipe.vae.parameters():  # the manual's engine keeps its kernels in fp16
+            weight.data = weight.data.half().float() if weight.ndim > 1 else weight.data
+        expected = models.run_network(pipe, "vae_decoder", latents)["sample"]
+        yield (
+            f"{name}: the manual's C program",
+            relative_error(program.walk_through(name, latents["latent_sample"]), expected),
+        )
 
 
 GROUPS: dict[str, Callable[[], Results]] = {

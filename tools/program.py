@@ -42,3 +42,15 @@ def final_latents(model: object, *flags: object) -> Array:
         gesso("generate", "-m", model, "-o", folder, "--save-latents", f"{folder}/latents.npy", *flags)
         latents: Array = np.load(f"{folder}/latents.npy")
         return latents
+
+
+def walk_through(vae: str, latents: Array) -> Array:
+    """Runs the manual's commands that compile a VAE and decode with it from C."""
+    page = (ROOT / "docs/engines.md").read_text().split("## From a VAE to a C program")[1]
+    with tempfile.TemporaryDirectory() as folder:
+        for name, target in {"build": BUILD, "include": ROOT / "include", "examples": ROOT / "examples"}.items():
+            Path(folder, name).symlink_to(target)
+        np.save(f"{folder}/latents.npy", latents)
+        variables = os.environ | {"VAE": vae, "CHANNELS": str(latents.shape[1])}
+        subprocess.run(["sh", "-ec", page.split("```sh")[1].split("```")[0]], cwd=folder, env=variables, check=True)
+        return np.asarray(np.load(f"{folder}/pixels.npy"))

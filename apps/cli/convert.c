@@ -28,7 +28,8 @@ void run_convert(const settings *s) {
     if (!s->output) quit(EXIT_USAGE, "name what to write, with -o");
     if (options.format == GESSO_FORMAT_SAFETENSORS) check(gesso_check_writable(s->output, &error), &error);
     // The precision picks among a folder's variants. An engine has only the one that it was compiled in.
-    const bool engines = is_engine(s->model) || is_engine(s->vae) || is_engine(s->text_encoder);
+    const bool engines =
+        is_engine(s->model) || is_engine(s->vae) || is_engine(s->text_encoder) || is_engine(s->text_encoder_2);
     opening.precision = engines ? GESSO_PRECISION_DEFAULT : options.precision;
 
     gesso_model *model = open_model(s, &opening);

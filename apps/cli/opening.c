@@ -45,6 +45,7 @@ gesso_open_options open_options(const settings *s) {
     o.part = s->part;
     o.vae = s->vae;
     o.text_encoder = s->text_encoder;
+    o.text_encoder_2 = s->text_encoder_2;
     o.config = s->config;
     o.family = s->family;
     o.prediction = parse_prediction(s->prediction);

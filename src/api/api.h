@@ -16,7 +16,7 @@ typedef struct {
 struct gesso_model {
     model *model;
     session_options options;
-    bool keep_parts;
+    bool keep_parts, describe_only;
 
     pthread_mutex_t lock; // for the pipeline, and the records' `loaded`
     pipeline *pipeline;

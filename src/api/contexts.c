@@ -30,8 +30,9 @@ gesso_status gesso_context_create(gesso_model *m, const char *part, gesso_contex
     const part_record *r = require(context, "place for the context", &err) ? find_record(m, part, &err) : NULL;
     gesso_context *c = r ? allocate(1, sizeof *c, &err) : NULL;
     if (c) *c = (gesso_context){r, &r->part->network, session_create(&m->options, &err)};
-    const bool ok = c && c->session && session_tune(c->session, c->network, &err) &&
-                    session_reserve(c->session, r->public.reserved_bytes, &err);
+    const bool ok = c && c->session &&
+                    (m->describe_only || (session_tune(c->session, c->network, &err) &&
+                                          session_reserve(c->session, r->public.reserved_bytes, &err)));
     if (!ok) gesso_context_destroy(c);
     if (context) *context = ok ? c : NULL;
     return conclude(ok, &err, error);

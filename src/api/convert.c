@@ -12,7 +12,7 @@ void gesso_convert_options_defaults(gesso_convert_options *options, size_t size)
 static bool convert(const gesso_model *m, const gesso_convert_options *o, const char *path, gesso_error *err) {
     if ((unsigned)o->format > GESSO_FORMAT_SAFETENSORS) return FAIL(err, GESSO_INVALID_ARGUMENT, "no such format");
     if ((unsigned)o->precision > GESSO_PRECISION_FP16) return FAIL(err, GESSO_INVALID_ARGUMENT, "no such precision");
-    if (!check_convertible(m->model, err)) return false;
+    if (!model_check_output(m->model, path, false, err) || !check_convertible(m->model, err)) return false;
     // What is written has no checksums, so damage must not pass into it.
     for (part_id id = 0; id < PART_COUNT; id++)
         if (m->model->parts[id].present && !engine_verify(m->model->parts[id].source, id, err)) return false;

@@ -43,13 +43,16 @@ bool describe_model(gesso_model *m, gesso_error *err) {
     for (model_part *part = m->model->parts; part < inner->parts + PART_COUNT; part++)
         if (part->present && !describe_part(m, part, &m->parts[m->part_count++], err)) return false;
     gesso_error why_not;
-    const bool paints = check_paints(inner, &why_not), is_engine = inner->source.manifest;
+    const bool paints = check_paints(inner, &why_not);
+    int version = 0;
+    for (const bytes *file = inner->source.engines; file < inner->source.engines + PART_COUNT; file++)
+        if (file->size) version = (int)max64(version, engine_version(*file));
     const model_summary *summary = &m->summary;
     if (!summarise_model(inner, &m->summary, err)) return false;
     m->info = (gesso_model_info){.name = inner->source.name,
                                  .kind = inner->source.kind,
                                  .precision = dtype_name(m->parts[0].part->weights.precision),
-                                 .engine_version = is_engine ? ENGINE_VERSION : 0,
+                                 .engine_version = version,
                                  .clip_skip = inner->clip_skip,
                                  .width = paints ? inner->width : 0,
                                  .height = paints ? inner->height : 0,

@@ -22,7 +22,8 @@ static bool save_engine(gesso_model *m, session *s, const char *path, gesso_erro
 gesso_status gesso_save_engine(gesso_model *m, const char *path, gesso_error *error) {
     gesso_error err;
     session *s = NULL;
-    const bool ok = require(m, "model", &err) && require(path, "path", &err) && file_check_writable(path, &err) &&
+    const bool ok = require(m, "model", &err) && require(path, "path", &err) &&
+                    model_check_output(m->model, path, true, &err) && file_check_writable(path, &err) &&
                     (s = session_create(&m->options, &err)) && save_engine(m, s, path, &err);
     session_destroy(s);
     return conclude(ok, &err, error);

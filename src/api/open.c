@@ -16,6 +16,7 @@ void gesso_open_options_defaults(gesso_open_options *options, size_t size) {
 static bool configure(gesso_model *m, const gesso_open_options *o, gesso_error *err) {
     session_options *s = &m->options;
     m->keep_parts = o->keep_parts;
+    m->describe_only = o->describe_only;
     s->compare_layers = o->compare_layers;
     s->observer = (observer){o->user, o->on_log, o->on_progress, o->should_cancel, o->on_layer, o->on_pass};
     if (o->dump_ir_dir && !(s->dump_folder = arena_format(&m->memory, err, "%s", o->dump_ir_dir))) return false;
@@ -33,7 +34,7 @@ static bool open_model(gesso_model *m, const char *source, const gesso_open_opti
     static const char *const predictions[] = {NULL, "epsilon", "v_prediction", "sample"};
     const model_options options = {o->part,
                                    o->vae,
-                                   o->text_encoder,
+                                   {o->text_encoder, o->text_encoder_2},
                                    precisions[o->precision],
                                    o->clip_skip,
                                    o->config,
@@ -53,7 +54,7 @@ static bool open_model(gesso_model *m, const char *source, const gesso_open_opti
     if (o->describe_only && o->cache_dir) m->model->prediction_unknown = false;
     if ((trial_now && !probe_prediction(m->model, &m->options, err)) || !model_set_profiles(m->model, &profile, err))
         return false;
-    if (!o->cache_dir || (m->model->source.manifest && !o->vae && !o->text_encoder)) return true;
+    if (!o->cache_dir || (m->model->source.manifest && !o->vae && !o->text_encoder && !o->text_encoder_2)) return true;
     model *cached = engine_cache_open(m->model, &options, o->cache_dir, &m->options, err);
     model_close(m->model);
     m->model = cached;

@@ -83,8 +83,11 @@ void request_describe(const request *r, const model *m, text *out) {
     append_number(out, o->cfg_scale);
     text_printf(out, ", Seed: %" PRId64 ", Size: %dx%d", o->seed, o->width, o->height);
     append_setting(out, "Model", m->source.name);
-    if (*m->vae_source.name) append_setting(out, "VAE", m->vae_source.name);
-    if (*m->text_source.name) append_setting(out, "Text encoder", m->text_source.name);
+    const char *vae = model_lender(m, PART_VAE_DECODER), *first = model_lender(m, PART_TEXT_ENCODER);
+    const char *second = model_lender(m, PART_TEXT_ENCODER_2);
+    if (*vae) append_setting(out, "VAE", vae);
+    if (*first) append_setting(out, "Text encoder", first);
+    if (*second && !same_string(first, second)) append_setting(out, "Text encoder 2", second);
     if (m->clip_skip > 1) text_printf(out, ", Clip skip: %d", m->clip_skip);
     if (o->rng == GESSO_RNG_CPU) text_printf(out, ", RNG: CPU");
     text_printf(out, ", Version: gesso " GESSO_VERSION);

@@ -8,8 +8,8 @@
 #include <xxhash.h>
 
 // The header's fields, eight bytes each. Every later version keeps the first two and the last where they are.
-enum { MAGIC, VERSION, FILE_BYTES, MANIFEST_OFFSET, MANIFEST_CHECKSUM, HEADER_CHECKSUM = 7, FIELDS };
-enum { FIELD_BYTES = 8, HEADER_BYTES = FIELDS * FIELD_BYTES, ALIGNMENT = 64 };
+enum { MAGIC, VERSION, FILE_BYTES, MANIFEST_OFFSET, MANIFEST_CHECKSUM, HEADER_CHECKSUM = 7 };
+enum { FIELD_BYTES = 8, HEADER_BYTES = ENGINE_HEADER_BYTES, ALIGNMENT = 64 };
 
 static uint64_t get_field(const uint8_t *header, size_t field) {
     return read_little_endian(header + field * FIELD_BYTES, FIELD_BYTES);
@@ -45,6 +45,10 @@ json_t *engine_read_manifest(bytes file, gesso_error *err) {
     const uint64_t offset = get_field(file.data, MANIFEST_OFFSET);
     return json_read_object((bytes){file.data + offset, file.size - offset}, "the engine is damaged: its manifest",
                             err);
+}
+
+int engine_version(bytes file) {
+    return (int)get_field(file.data, VERSION);
 }
 
 bool engine_find_blob(bytes file, const json_t *entry, bytes *blob, gesso_error *err) {

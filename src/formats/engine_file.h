@@ -6,10 +6,12 @@
 #include "formats/json.h"
 
 #define ENGINE_MAGIC "GESSO\r\n\x1a"
-enum { ENGINE_VERSION = 1 };
+enum { ENGINE_VERSION = 1, ENGINE_HEADER_BYTES = 64 };
 
 // Checks the header and the manifest's checksum, and returns the manifest.
 json_t *engine_read_manifest(bytes file, gesso_error *err);
+// Of a file whose manifest has been read.
+int engine_version(bytes file);
 // The bytes that a manifest's entry points at, which are sure to be aligned and inside the file.
 bool engine_find_blob(bytes file, const json_t *entry, bytes *blob, gesso_error *err);
 bool engine_blob_is_intact(const json_t *entry, bytes blob);

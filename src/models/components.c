@@ -16,6 +16,28 @@ static const char *const LEFTOVERS[] = {
     "v_pred",   "ztsnr",          "denoiser.", "low_scale_model.", "embedding_manager.", "lvlb_weights", "scale_factor",
 };
 
+// Each list ends with NULL.
+static const char *const PREFIXES[PART_COUNT][8] = {
+    [PART_TEXT_ENCODER] = {"cond_stage_model.model.", "cond_stage_model.transformer.", "conditioner.embedders.0.model.",
+                           "conditioner.embedders.0.transformer.", "text_encoders.clip_l.transformer.", "text_encoder.",
+                           ""},
+    [PART_TEXT_ENCODER_2] = {"conditioner.embedders.1.model.", "conditioner.embedders.1.transformer.",
+                             "cond_stage_model.1.transformer.", "text_encoders.clip_g.transformer.", "text_encoder_2."},
+    [PART_UNET] = {UNET_PREFIX, "diffusion_model.", "unet.", ""},
+    [PART_VAE_ENCODER] = {VAE_PREFIX, "vae.", ""},
+};
+
+part_id split_prefix(const char *name, const char **rest) {
+    *rest = name;
+    for (part_id id = 0; id < PART_COUNT; id++)
+        for (const char *const *prefix = PREFIXES[id]; *prefix && **prefix; prefix++)
+            if (starts_with(name, *prefix)) {
+                *rest += strlen(*prefix);
+                return id;
+            }
+    return PART_COUNT;
+}
+
 // The first of the prefixes under which the file has one of the marks.
 static const char *find_prefix(const checkpoint *file, const char *const *prefixes, const char *const *marks) {
     for (; *prefixes; prefixes++)
@@ -45,20 +67,11 @@ static const tensor_view *find_average(const checkpoint *file, const char *name)
 file_layout find_components(const checkpoint *file) {
     file_layout l = {0};
     l.prefixes[PART_UNET] =
-        find_prefix(file, CHOICES(UNET_PREFIX, "diffusion_model.", "unet.", ""),
+        find_prefix(file, PREFIXES[PART_UNET],
                     CHOICES("time_embed.0.weight", "input_blocks.0.0.weight", "time_embedding.linear_1.weight"));
     l.prefixes[PART_VAE_ENCODER] =
-        find_prefix(file, CHOICES(VAE_PREFIX, "vae.", ""), CHOICES("decoder.conv_in.weight", "encoder.conv_in.weight"));
-    l.prefixes[PART_TEXT_ENCODER] = find_prefix(
-        file,
-        CHOICES("cond_stage_model.model.", "cond_stage_model.transformer.", "conditioner.embedders.0.model.",
-                "conditioner.embedders.0.transformer.", "text_encoders.clip_l.transformer.", "text_encoder.", ""),
-        TEXT_MARKS);
-    l.prefixes[PART_TEXT_ENCODER_2] =
-        find_prefix(file,
-                    CHOICES("conditioner.embedders.1.model.", "conditioner.embedders.1.transformer.",
-                            "cond_stage_model.1.transformer.", "text_encoders.clip_g.transformer.", "text_encoder_2."),
-                    TEXT_MARKS);
+        find_prefix(file, PREFIXES[PART_VAE_ENCODER], CHOICES("decoder.conv_in.weight", "encoder.conv_in.weight"));
+    for (part_id id = 0; is_text_encoder(id); id++) l.prefixes[id] = find_prefix(file, PREFIXES[id], TEXT_MARKS);
     if (first_is_second(file, &l)) {
         l.prefixes[PART_TEXT_ENCODER_2] = l.prefixes[PART_TEXT_ENCODER];
         l.prefixes[PART_TEXT_ENCODER] = NULL;
@@ -79,7 +92,7 @@ static part_id owner_of(const file_layout *l, const char *name) {
     return owner;
 }
 
-static bool is_leftover(const char *name) {
+bool is_leftover(const char *name) {
     for (size_t i = 0; i < COUNT_OF(LEFTOVERS); i++)
         if (starts_with(name, LEFTOVERS[i])) return true;
     return false;

@@ -17,5 +17,9 @@ file_layout find_components(const checkpoint *file);
 // Adds a component's tensors to `to`, under their canonical names.
 bool read_component(const checkpoint *file, const file_layout *layout, part_id component, bool ema, checkpoint *to,
                     gesso_error *err);
-// Whether a tensor is of no component, and is not what training or a marker is known to leave in a file either.
+// The component that a name's prefix stands for, and the rest of the name. PART_COUNT if it has no such prefix.
+part_id split_prefix(const char *name, const char **rest);
+// Whether a tensor is what training or a marker is known to leave in a file.
+bool is_leftover(const char *name);
+// Whether it is neither that nor of any component.
 bool is_stray(const file_layout *layout, const char *name);

@@ -42,14 +42,17 @@ static bool add_text_weight(checkpoint *to, const char *name, const tensor_view 
     return true;
 }
 
+bool translate_name(const name_map *names, part_id part, const char *name, const tensor_view *view, checkpoint *to,
+                    gesso_error *err) {
+    const weight_name canonical = canonical_name(part, name_map_apply(names, name).chars);
+    return (is_text_encoder(part) ? add_text_weight : checkpoint_add)(to, canonical.chars, view, err);
+}
+
 bool translate_names(part_id part, const checkpoint *from, checkpoint *to, gesso_error *err) {
     name_map names;
     bool ok = name_map_build(&names, part, from, ORIGINAL, err);
-    for (int i = 0; ok && i < from->count; i++) {
-        const named_tensor *t = &from->tensors[i];
-        const weight_name name = canonical_name(part, name_map_apply(&names, t->name).chars);
-        ok = (is_text_encoder(part) ? add_text_weight : checkpoint_add)(to, name.chars, &t->view, err);
-    }
+    for (int i = 0; ok && i < from->count; i++)
+        ok = translate_name(&names, part, from->tensors[i].name, &from->tensors[i].view, to, err);
     name_map_free(&names);
     return ok;
 }

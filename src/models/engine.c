@@ -5,22 +5,30 @@
 
 #include <stdio.h>
 
+void engine_adopt(model_source *s) {
+    s->kind = "engine";
+    s->clues.family = family_named(string_at(s->manifest, "family"));
+    s->files.built_in = true;
+}
+
+bool engine_add_document(model_source *s, bytes file, const char *name, const json_t *entry, gesso_error *err) {
+    bytes content;
+    if (!engine_find_blob(file, entry, &content, err)) return false;
+    if (!engine_blob_is_intact(entry, content))
+        return FAIL(err, GESSO_BAD_FILE, "the engine is damaged: its %s fails its checksum", name);
+    return folder_add_built_in(&s->files, name, content, err);
+}
+
 bool engine_open(model_source *s, gesso_error *err) {
     s->manifest = engine_read_manifest(s->file, err);
     if (!s->manifest) return false;
     snprintf(s->name, sizeof s->name, "%s", string_at(s->manifest, "name"));
-    s->kind = "engine";
-    s->clues.family = family_named(string_at(s->manifest, "family"));
-    s->files.built_in = true;
+    engine_adopt(s);
+    for (part_id id = 0; id < PART_COUNT; id++) s->engines[id] = s->file;
     const char *name;
     json_t *entry;
-    json_object_foreach(json_object_get(s->manifest, "documents"), name, entry) {
-        bytes content;
-        if (!engine_find_blob(s->file, entry, &content, err)) return false;
-        if (!engine_blob_is_intact(entry, content))
-            return FAIL(err, GESSO_BAD_FILE, "the engine is damaged: its %s fails its checksum", name);
-        if (!folder_add_built_in(&s->files, name, content, err)) return false;
-    }
+    json_object_foreach(json_object_get(s->manifest, "documents"), name,
+                        entry) if (!engine_add_document(s, s->file, name, entry, err)) return false;
     return true;
 }
 
@@ -41,11 +49,10 @@ const char *engine_origin(const model_source *s) {
     return string_at(s->manifest, "origin");
 }
 
-static bool read_weight(const model_source *s, const char *name, const json_t *entry, tensor_view *view,
-                        gesso_error *err) {
+static bool read_weight(bytes file, const char *name, const json_t *entry, tensor_view *view, gesso_error *err) {
     tensor_type *type = &view->type;
     bytes blob;
-    if (!engine_find_blob(s->file, entry, &blob, err)) return false;
+    if (!engine_find_blob(file, entry, &blob, err)) return false;
     type->dtype = dtype_named(string_at(entry, "type"));
     type->layout = same_string(string_at(entry, "layout"), "panels") ? LAYOUT_PANELS : LAYOUT_PLAIN;
     view->data = (void *)blob.data;
@@ -58,7 +65,8 @@ bool engine_read_tensors(const model_source *s, part_id part, checkpoint *tensor
     json_t *entry;
     json_object_foreach(json_object_get(engine_part(s, part), "weights"), name, entry) {
         tensor_view view = {0};
-        if (!read_weight(s, name, entry, &view, err) || !checkpoint_add(tensors, name, &view, err)) return false;
+        if (!read_weight(s->engines[part], name, entry, &view, err) || !checkpoint_add(tensors, name, &view, err))
+            return false;
     }
     return true;
 }
@@ -68,7 +76,7 @@ bool engine_verify(const model_source *s, part_id part, gesso_error *err) {
     json_t *entry;
     json_object_foreach(json_object_get(engine_part(s, part), "weights"), name, entry) {
         bytes blob;
-        if (!may_continue(s->observer, err) || !engine_find_blob(s->file, entry, &blob, err)) return false;
+        if (!may_continue(s->observer, err) || !engine_find_blob(s->engines[part], entry, &blob, err)) return false;
         file_populate(blob.data, blob.size);
         const bool intact = engine_blob_is_intact(entry, blob);
         file_evict(blob.data, blob.size);

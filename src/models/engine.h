@@ -6,6 +6,9 @@
 
 // Takes a source whose `file` is mapped, and checks its structure and its documents.
 bool engine_open(model_source *s, gesso_error *err);
+// The pieces of that, for a source whose manifest is set.
+void engine_adopt(model_source *s);
+bool engine_add_document(model_source *s, bytes file, const char *name, const json_t *entry, gesso_error *err);
 bool engine_read_tensors(const model_source *s, part_id part, checkpoint *tensors, gesso_error *err);
 // Reads every weight of a part, and compares it with its checksum.
 bool engine_verify(const model_source *s, part_id part, gesso_error *err);

@@ -46,6 +46,8 @@ static bool fingerprint_request(const model *m, const model_options *o, fingerpr
 static void describe_files(const model_source *s, text *facts) {
     const path_facts whole = path_examine(s->files.root.chars);
     if (s->file.size) text_append(facts, whole.identity, sizeof whole.identity);
+    for (part_id id = 0; id < PART_COUNT; id++) // a header has the checksum of all the others
+        if (s->engines[id].size) text_append(facts, s->engines[id].data, ENGINE_HEADER_BYTES);
     for (const named_file *file = s->files.files; file < s->files.files + s->files.count; file++) {
         path_facts found = path_examine(folder_path(&s->files, file->name).chars);
         if (s->files.built_in) found.identity[0] = (int64_t)XXH3_64bits(file->content.data, file->content.size);
@@ -59,7 +61,7 @@ static bool fingerprint_origin(const model *m, fingerprint *f, gesso_error *err)
     text facts = {0};
     describe_files(&m->source, &facts);
     describe_files(&m->vae_source, &facts);
-    describe_files(&m->text_source, &facts);
+    for (int i = 0; i < TEXT_ENCODERS; i++) describe_files(&m->text_sources[i], &facts);
     for (int i = 0; i < m->documents.count; i++) // an original config shows only here
         text_append(&facts, m->documents.items[i].content.data, m->documents.items[i].content.size);
     text_printf(&facts, "%d", m->prediction_unknown);

@@ -27,6 +27,12 @@ static bool put_text(json_t *parent, const char *key, text *value, gesso_error *
     return ok;
 }
 
+static bool put_name(json_t *parent, const char *key, const char *name, gesso_error *err) {
+    text valid = {0};
+    append_valid_utf8(&valid, name);
+    return put_text(parent, key, &valid, err);
+}
+
 static bool put_profile(json_t *part, const network *n, gesso_error *err) {
     const char *const names[] = {"min", "opt", "max"};
     const input_shapes *const shapes[] = {&n->profile.min, &n->profile.opt, &n->profile.max};
@@ -51,27 +57,28 @@ static bool write_weight(compilation *c, const stored_weight *w, json_t *weights
     return true;
 }
 
-static bool write_part(compilation *c, const model_part *part, json_t *parts) {
+static bool write_part(compilation *c, const model_part *part, const char *lender, json_t *parts) {
     const weight_set *set = &part->weights;
     json_t *entry =
         put(parts, set->name, json_pack("{s:s, s:{}}", "precision", dtype_name(set->precision), "weights"), c->err);
     if (!entry || (part->network.profile.given && !put_profile(entry, &part->network, c->err))) return false;
+    if (*lender && !put_name(entry, "taken_from", lender, c->err)) return false;
     for (int i = 0; i < set->count; i++)
         if (!write_weight(c, &set->items[i], json_object_get(entry, "weights"))) return false;
     return true;
 }
 
 static bool write_contents(compilation *c, const model *m, const char *origin, json_t *manifest) {
-    text name = {0};
-    append_valid_utf8(&name, m->source.name);
-    if (!put_text(manifest, "name", &name, c->err) || (origin && !put(manifest, "origin", json_string(origin), c->err)))
+    if (!put_name(manifest, "name", m->source.name, c->err) ||
+        (origin && !put(manifest, "origin", json_string(origin), c->err)))
         return false;
     for (const document *d = m->documents.items; d < m->documents.items + m->documents.count; d++) {
         json_t *entry = put(json_object_get(manifest, "documents"), d->name, json_object(), c->err);
         if (!entry || !engine_add_blob(&c->file, d->content, entry, c->err)) return false;
     }
     for (const model_part *part = m->parts; part < m->parts + PART_COUNT; part++)
-        if (part->present && !write_part(c, part, json_object_get(manifest, "parts"))) return false;
+        if (part->present && !write_part(c, part, model_lender(m, part - m->parts), json_object_get(manifest, "parts")))
+            return false;
     return true;
 }
 

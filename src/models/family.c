@@ -86,6 +86,11 @@ const family *family_detect(const document_set *documents, const family *asked, 
     return NULL;
 }
 
+// Of SD 2's models, only those for plain text to image come in both kinds.
+bool family_leaves_prediction_open(const family *f, const json_t *unet) {
+    return !f->prediction && int_at(unet, "in_channels") == int_at(unet, "out_channels");
+}
+
 json_t *family_index(const family *f, bool inpainting) {
     // Diffusers loads an inpainting folder only if it states a version. This is the first with every class of ours.
     json_t *index = json_pack("{s:s, s:s}", "_class_name", inpainting ? f->inpainting_pipeline : f->pipeline,

@@ -44,6 +44,9 @@ const family *family_detect(const document_set *documents, const family *asked, 
 // For an add-on, from the width of the text states that it works with. NULL if that is none of the published ones.
 const family *family_of_text_width(int64_t width);
 
+// Whether a UNet of this config might predict either the noise or v.
+bool family_leaves_prediction_open(const family *f, const json_t *unet);
+
 // The family's usual documents.
 json_t *family_index(const family *f, bool inpainting);
 json_t *family_scheduler(const family *f);

@@ -3,7 +3,13 @@
 #include "models/blocks.h"
 #include "models/clip.h"
 
-enum { CLIP_HEAD_WIDTH = 64, OPEN_CLIP_H_WIDTH = 1024, OPEN_CLIP_H_LAYERS = 24 };
+enum {
+    CLIP_HEAD_WIDTH = 64,
+    CLIP_L_WIDTH = 768,
+    CLIP_L_LAYERS = 12,
+    OPEN_CLIP_H_WIDTH = 1024,
+    OPEN_CLIP_H_LAYERS = 24
+};
 
 static json_t *repeated(const char *string, int count) {
     json_t *list = json_array();
@@ -40,8 +46,9 @@ json_t *infer_text_encoder(const checkpoint *t, part_id part, bool open_clip) {
     const int width = weight_size(tokens, 1), projection = weight_size(find_weight(t, "text_projection.weight"), 0);
     const int layers = count_numbered(t, CLIP_LAYER_PREFIX, ".layer_norm1.weight", CLIP_MAX_LAYERS);
     const bool gelu = open_clip || part == PART_TEXT_ENCODER_2 || width == OPEN_CLIP_H_WIDTH;
-    // A file that was made from an SD 2 folder lacks the last layer, as the folder did.
-    const int absent = width == OPEN_CLIP_H_WIDTH && layers == OPEN_CLIP_H_LAYERS - 1;
+    // SD 2 and SDXL have no use for the last layer, so some files lack it.
+    const int absent = (width == OPEN_CLIP_H_WIDTH && layers == OPEN_CLIP_H_LAYERS - 1) ||
+                       (width == CLIP_L_WIDTH && layers == CLIP_L_LAYERS - 1);
     return json_pack("{s:[s], s:s, s:i, s:i, s:i, s:i, s:i, s:i, s:i, s:s, s:i, s:i, s:i, s:i}", "architectures",
                      PARTS[part].class_name, "model_type", "clip_text_model", "vocab_size", weight_size(tokens, 0),
                      "max_position_embeddings",

@@ -36,14 +36,33 @@ static bool keep_tokenizer(model *m, part_id id, gesso_error *err) {
            documents_update(&m->documents, special.chars, json_pack("{s:s}", "pad_token", "!"), err);
 }
 
-// What a pipeline needs beside its networks.
-static bool keep_pipeline_documents(model *m, gesso_error *err) {
+static bool supply_scheduler(model *m, gesso_error *err) {
+    if (model_document(m, SCHEDULER_DOCUMENT) || !model_document(m, PARTS[PART_UNET].config)) return true;
+    json_t *unet = documents_parse(&m->documents, PARTS[PART_UNET].config, err);
+    if (!unet) return false;
+    m->source.clues.prediction_unknown = family_leaves_prediction_open(m->family, unet);
+    json_decref(unet);
+    return documents_replace(&m->documents, SCHEDULER_DOCUMENT, family_scheduler(m->family), err);
+}
+
+static bool check_scheduler(const model *m, gesso_error *err) {
+    json_t *scheduler = documents_parse(&m->documents, SCHEDULER_DOCUMENT, err);
+    const char *name = string_at(scheduler, "_class_name");
+    const bool foreign = starts_with(name, "EDM") || starts_with(name, "Cosine") || starts_with(name, "FlowMatch");
+    const bool ok = scheduler && (!foreign || FAIL(err, GESSO_UNSUPPORTED,
+                                                   "%s was trained on the noise schedule of %s, which gesso lacks",
+                                                   m->source.name, name));
+    json_decref(scheduler);
+    return ok;
+}
+
+// What a pipeline needs beside its networks. A part keeps its share, so that it can join the others again.
+static bool keep_pipeline_documents(model *m, part_id only, gesso_error *err) {
     for (size_t i = 0; i < COUNT_OF(PIPELINE_DOCUMENTS); i++)
         if (!source_copy_document(&m->source, PIPELINE_DOCUMENTS[i], &m->documents, err)) return false;
     for (part_id id = 0; is_text_encoder(id); id++)
-        if (!keep_tokenizer(m, id, err)) return false;
-    return model_document(m, SCHEDULER_DOCUMENT) || !model_document(m, PARTS[PART_UNET].config) ||
-           documents_replace(&m->documents, SCHEDULER_DOCUMENT, family_scheduler(m->family), err);
+        if ((only == PART_COUNT || only == id) && !keep_tokenizer(m, id, err)) return false;
+    return supply_scheduler(m, err) && (only != PART_COUNT || check_scheduler(m, err));
 }
 
 static bool read_config(model *m, part_id id, gesso_error *err) {
@@ -74,7 +93,8 @@ bool model_read_configs(model *m, gesso_error *err) {
 
 // A skip counts back from the end of the full encoder, whatever its files leave out.
 static bool set_clip_skip(model *m, int asked, gesso_error *err) {
-    const int baked = engine_clip_skip(m->parts[PART_TEXT_ENCODER].source);
+    const int baked =
+        engine_clip_skip(m->parts[m->clip[PART_TEXT_ENCODER].layers ? PART_TEXT_ENCODER : PART_TEXT_ENCODER_2].source);
     if (baked && asked && asked != baked)
         return FAIL(err, GESSO_INVALID_ARGUMENT,
                     "the engine was compiled with a clip skip of %d; compile another for %d", baked, asked);
@@ -90,11 +110,23 @@ static bool set_clip_skip(model *m, int asked, gesso_error *err) {
     return true;
 }
 
+// Negative for a weight of no layer.
+static long clip_layer_of(part_id part, const char *name) {
+    if (!is_text_encoder(part) || !starts_with(name, CLIP_LAYER_PREFIX)) return -1;
+    return strtol(name + strlen(CLIP_LAYER_PREFIX), NULL, 10);
+}
+
 bool model_can_spare(const model *m, part_id part, const char *name) {
-    if (!is_text_encoder(part) || !starts_with(name, CLIP_LAYER_PREFIX)) return is_spare_weight(part, name);
+    const long layer = clip_layer_of(part, name);
+    if (layer < 0) return is_spare_weight(part, name);
     const clip_config *c = &m->clip[part];
-    const long layer = strtol(name + strlen(CLIP_LAYER_PREFIX), NULL, 10);
-    return !c->all_states && layer >= c->used_layers && layer < c->layers + c->absent_layers;
+    return layer >= (c->all_states ? c->layers : c->used_layers) && layer < c->layers + c->absent_layers;
+}
+
+// No picture depends on the end of SDXL's first encoder, so damage there goes unnoticed in published checkpoints.
+static void excuse_unused_layers(const model *m, weight_set *first_encoder) {
+    for (stored_weight *w = first_encoder->items; w < first_encoder->items + first_encoder->count; w++)
+        w->may_be_nan = clip_layer_of(PART_TEXT_ENCODER, w->name) >= m->clip[PART_TEXT_ENCODER].used_layers;
 }
 
 static bool find_tensor(const void *tensors, const char *name, tensor_view *source, gesso_error *err) {
@@ -136,6 +168,7 @@ static bool open_part(model *m, part_id id, dtype asked, gesso_error *err) {
         return FAIL_WITHIN(err, "%s", part->source->files.root.chars);
     }
     graph_free(&g);
+    if (id == PART_TEXT_ENCODER) excuse_unused_layers(m, &part->weights);
     return engine_read_profile(part->source, id, &part->network, err);
 }
 
@@ -143,14 +176,19 @@ static bool refuse_absent(const model *m, const char *name, gesso_error *err) {
     return FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no %s", m->source.name, name);
 }
 
-// Takes the parts from `first` to `last` from another model.
+// Takes from another model those of the parts from `first` to `last` that it has.
 static bool open_other(model *m, model_source *s, const char *what, part_id first, part_id last,
                        const source_options *o, gesso_error *err) {
     if (!what) return true;
     if (!source_open(s, what, o, err)) return false;
-    for (part_id id = first; id <= last; id++) m->parts[id].source = s;
+    // A VAE's halves share a config, so they go together.
+    for (part_id id = first; id <= last; id++)
+        if (is_vae(id) || source_has_part(s, id)) m->parts[id].source = s;
     return source_has_part(s, first) || source_has_part(s, last) ||
-           FAIL(err, GESSO_INVALID_ARGUMENT, "%s holds no %s", what, is_vae(first) ? "VAE" : "text encoder");
+           FAIL(err, GESSO_INVALID_ARGUMENT, "%s holds no %s", what,
+                is_vae(first)   ? "VAE"
+                : first == last ? "second text encoder"
+                                : "text encoder");
 }
 
 static bool open_sources(model *m, const char *what, const model_options *o, const family *asked, gesso_error *err) {
@@ -159,18 +197,22 @@ static bool open_sources(model *m, const char *what, const model_options *o, con
     for (part_id id = 0; id < PART_COUNT; id++) m->parts[id].source = &m->source;
     return source_open(&m->source, what, &own, err) &&
            open_other(m, &m->vae_source, o->vae, PART_VAE_ENCODER, PART_VAE_DECODER, &other, err) &&
-           open_other(m, &m->text_source, o->text_encoder, PART_TEXT_ENCODER, PART_TEXT_ENCODER_2, &other, err);
+           open_other(m, &m->text_sources[0], o->text_encoders[0], PART_TEXT_ENCODER, PART_TEXT_ENCODER_2, &other,
+                      err) &&
+           open_other(m, &m->text_sources[1], o->text_encoders[1], PART_TEXT_ENCODER_2, PART_TEXT_ENCODER_2, &other,
+                      err);
 }
 
 // A config is read even for a part that is left out, since the others' sizes depend on it.
-static bool read_documents(model *m, const model_options *o, const family *f, const preset *p, gesso_error *err) {
+static bool read_documents(model *m, const model_options *o, part_id only, const family *f, const preset *p,
+                           gesso_error *err) {
     for (part_id id = 0; id <= PART_VAE_ENCODER; id++)
         if (!source_copy_document(m->parts[id].source, PARTS[id].config, &m->documents, err)) return false;
     m->family = family_detect(&m->documents, f ? f : m->source.clues.family, err);
     if (!m->family) return err->status == GESSO_INVALID_ARGUMENT && FAIL_WITHIN(err, "%s", m->source.name);
     m->uses_ema = o->ema && m->source.clues.has_ema;
     int clip_skip = o->clip_skip;
-    return (o->part || keep_pipeline_documents(m, err)) && apply_overrides(m, o, p, &clip_skip, err) &&
+    return keep_pipeline_documents(m, only, err) && apply_overrides(m, o, p, &clip_skip, err) &&
            model_read_configs(m, err) && set_clip_skip(m, clip_skip, err);
 }
 
@@ -183,7 +225,7 @@ static bool assemble(model *m, const char *what, const model_options *o, gesso_e
         return false;
     if (o->part && !source_has_part(m->parts[only].source, only)) return refuse_absent(m, o->part, err);
     // The small files come first, so that a model which cannot run is refused before a long download.
-    if (!read_documents(m, o, f, p, err)) return false;
+    if (!read_documents(m, o, only, f, p, err)) return false;
 
     int opened = 0;
     for (part_id id = 0; id < PART_COUNT; id++) {
@@ -208,9 +250,27 @@ void model_close(model *m) {
     documents_free(&m->documents);
     source_close(&m->source);
     source_close(&m->vae_source);
-    source_close(&m->text_source);
+    for (int i = 0; i < TEXT_ENCODERS; i++) source_close(&m->text_sources[i]);
     arena_free(&m->memory);
     free(m);
+}
+
+const char *model_lender(const model *m, part_id part) {
+    const model_source *s = m->parts[part].source;
+    return s != &m->source ? s->name : string_at(engine_part(s, part), "taken_from");
+}
+
+bool model_check_output(const model *m, const char *path, bool as_engine, gesso_error *err) {
+    for (part_id id = 0; id < PART_COUNT; id++) {
+        const model_source *s = m->parts[id].source;
+        bool keeps_all = as_engine && s->manifest && s->file.size;
+        for (part_id held = 0; held < PART_COUNT; held++) keeps_all &= !engine_part(s, held) || m->parts[held].present;
+        if (!keeps_all && source_reads(s, path))
+            return FAIL(err, GESSO_INVALID_ARGUMENT,
+                        "%s is one of the model's own files, and would be lost; choose another name for the output",
+                        path);
+    }
+    return true;
 }
 
 model_part *model_find_part(model *m, const char *name, gesso_error *err) {

@@ -9,7 +9,7 @@
 
 // Zero or NULL leaves each to the model.
 typedef struct {
-    const char *part, *vae, *text_encoder;
+    const char *part, *vae, *text_encoders[TEXT_ENCODERS];
     dtype precision; // DTYPE_NONE: an engine's own, or fp16
     int clip_skip;
     const char *config, *family, *prediction; // the last is a prediction_type
@@ -27,7 +27,7 @@ typedef struct {
 } model_part;
 
 typedef struct {
-    model_source source, vae_source, text_source;
+    model_source source, vae_source, text_sources[TEXT_ENCODERS];
     document_set documents;
     const family *family;
     clip_config clip[TEXT_ENCODERS];
@@ -48,6 +48,10 @@ void model_close(model *m);
 // Brings the configs and the size up to date with the documents. The networks' structure must not have changed.
 bool model_read_configs(model *m, gesso_error *err);
 
+// The model that a part was taken from, here or when its engine was compiled; "" if it is the model's own.
+const char *model_lender(const model *m, part_id part);
+// Refuses to let a file be written that the model is read from. An engine may take a new engine of all of its parts.
+bool model_check_output(const model *m, const char *path, bool as_engine, gesso_error *err);
 // NULL if the model has none of that name.
 const document *model_document(const model *m, const char *name);
 // With no name, the model's only part.

@@ -4,6 +4,8 @@
 #include "models/blocks.h"
 #include "models/clip.h"
 
+#include <stdlib.h>
+
 enum { MAX_SLOTS = MAX_LEVELS * (MAX_LAYERS + 1) };
 
 static const name_pair WHOLE[] = {{{"", ""}}, {{0}}};
@@ -149,9 +151,11 @@ static void pair_vae_half(name_map *m, const char *half, const char *way, bool r
 
 static void pair_open_clip(name_map *m) {
     const char *original = "transformer.resblocks.", *canonical = CLIP_LAYER_PREFIX;
-    const int layers = m->side == ORIGINAL
-                           ? count_numbered(m->tensors, original, ".ln_1.weight", CLIP_MAX_LAYERS)
-                           : count_numbered(m->tensors, canonical, ".layer_norm1.weight", CLIP_MAX_LAYERS);
+    const char *prefix = m->side == ORIGINAL ? original : canonical;
+    int64_t layers = 0;
+    for (const named_tensor *t = m->tensors->tensors; t < m->tensors->tensors + m->tensors->count; t++)
+        if (starts_with(t->name, prefix))
+            layers = max64(layers, min64(strtol(t->name + strlen(prefix), NULL, 10), CLIP_MAX_LAYERS - 1) + 1);
     pair(m, (weight_name){""}, (weight_name){""}, OPEN_CLIP);
     for (int i = 0; i < layers; i++)
         pair(m, name_weight("%s%d.", original, i), name_weight("%s%d.", canonical, i), OPEN_CLIP_LAYER);

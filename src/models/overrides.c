@@ -98,7 +98,7 @@ static bool choose_prediction(model *m, const model_options *o, const preset *p,
 bool apply_overrides(model *m, const model_options *o, const preset *asked, int *clip_skip, gesso_error *err) {
     const source_clues *clues = &m->source.clues;
     const preset *p = asked ? asked : clues->preset;
-    m->prediction_unknown = clues->prediction_unknown && !o->part;
+    m->prediction_unknown = clues->prediction_unknown && (!o->part || same_string(o->part, PARTS[PART_UNET].name));
     m->size_unknown = clues->size_unknown;
     if (o->ema && !clues->has_ema)
         report(o->observer, GESSO_LOG_WARNING, "%s has no second set of EMA weights, so its only ones are used",

@@ -1,45 +1,109 @@
 #include "models/refit.h"
 
 #include "base/text.h"
+#include "models/components.h"
 #include "models/dialect.h"
 
 #include <stdlib.h>
 
-// Leaves the update's set NULL for a tensor that rightly has no place in the model.
-static bool find_owner(model *m, const model_part *only, const char *name, weight_update *update, gesso_error *err) {
-    bool spare = false;
-    for (part_id id = 0; id < PART_COUNT; id++) {
-        model_part *part = &m->parts[id];
-        if (!part->present || (only && part != only)) continue;
-        const weight_name canonical = canonical_name(id, name);
-        const stored_weight *w = weights_find(&part->weights, canonical.chars);
-        if (w && update->set)
-            return FAIL(err, GESSO_INVALID_ARGUMENT, "both %s and %s have a weight called %s; choose with --part",
-                        update->set->name, part->weights.name, name);
-        if (w) {
-            update->set = &part->weights;
-            update->name = w->name;
-        }
-        spare |= model_can_spare(m, id, canonical.chars);
+typedef struct {
+    model *model;
+    const model_part *only;
+    name_map names[PART_COUNT];
+    checkpoint sorted[PART_COUNT]; // each part's new weights, under their canonical names
+    gesso_error *err;
+} refitting;
+
+static bool is_open_to_refit(const refitting *r, part_id id) {
+    const model_part *part = &r->model->parts[id];
+    return part->present && (!r->only || part == r->only);
+}
+
+// What follows the prefix, or NULL if that is another component's.
+static const char *name_within(const model *m, part_id id, const char *name) {
+    const char *rest;
+    part_id component = split_prefix(name, &rest);
+    if (component == PART_TEXT_ENCODER && !m->family->encoders[component].prefix) component = PART_TEXT_ENCODER_2;
+    return component == PART_COUNT || component == component_of(id) ? rest : NULL;
+}
+
+// The original names are numbered by a network's outline, which a few weights do not show, so the model's own stands
+// in. A whole UNet may have gaps in its numbers, and a whole text encoder has layers that the model left out.
+static bool map_names(refitting *r, part_id id, const checkpoint *tensors) {
+    const model_part *part = &r->model->parts[id];
+    checkpoint own = {0};
+    bool ok = true;
+    for (const named_tensor *t = tensors->tensors; ok && t < tensors->tensors + tensors->count; t++) {
+        const char *name = name_within(r->model, id, t->name);
+        ok = !name || checkpoint_add(&own, name, &t->view, r->err);
     }
-    return update->set || spare ||
-           FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no weight called %s", only ? only->network.name : m->source.name,
-                name);
+    const bool by_file = is_text_encoder(id) || (!is_vae(id) && own.count >= part->weights.count);
+    ok =
+        ok && name_map_build(&r->names[id], id, by_file ? &own : part->tensors, by_file ? ORIGINAL : CANONICAL, r->err);
+    r->names[id].side = ORIGINAL;
+    r->names[id].tensors = NULL;
+    checkpoint_free(&own);
+    return ok;
+}
+
+// Each half of a VAE can spare the other's names, so only a half that is not being refitted may excuse them.
+static bool can_spare(const refitting *r, part_id id, const char *name) {
+    const part_id other_half = id == PART_VAE_ENCODER ? PART_VAE_DECODER : PART_VAE_ENCODER;
+    return model_can_spare(r->model, id, name) &&
+           (!is_vae(id) || !is_open_to_refit(r, other_half) || model_can_spare(r->model, other_half, name));
+}
+
+static bool sort_tensor(refitting *r, const named_tensor *t) {
+    const char *owner = NULL, *rest;
+    bool considered = false, spare = is_leftover(t->name);
+    for (part_id id = 0; id < PART_COUNT; id++) {
+        const char *name = name_within(r->model, id, t->name);
+        if (!name || !is_open_to_refit(r, id)) continue;
+        considered = true;
+        const weight_set *set = &r->model->parts[id].weights;
+        checkpoint pieces = {0};
+        bool ok = translate_name(&r->names[id], id, name, &t->view, &pieces, r->err);
+        const bool known = ok && weights_find(set, pieces.tensors->name);
+        spare |= ok && can_spare(r, id, pieces.tensors->name);
+        checkpoint_free(&pieces);
+        if (!ok) return false;
+        if (!known) continue;
+        if (owner)
+            return FAIL(r->err, GESSO_INVALID_ARGUMENT, "both %s and %s have a weight called %s; choose with --part",
+                        owner, set->name, t->name);
+        owner = set->name;
+        if (!translate_name(&r->names[id], id, name, &t->view, &r->sorted[id], r->err)) return false;
+    }
+    return owner || spare || (!considered && split_prefix(t->name, &rest) != PART_COUNT) ||
+           FAIL(r->err, GESSO_INVALID_ARGUMENT, "%s has no weight called %s",
+                r->only ? r->only->network.name : r->model->source.name, t->name);
+}
+
+static bool replace_weights(refitting *r, bool mapped, pool *threads) {
+    size_t count = 0;
+    for (part_id id = 0; id < PART_COUNT; id++) count += r->sorted[id].count;
+    if (!count) return FAIL(r->err, GESSO_INVALID_ARGUMENT, "none of the weights belongs to this model");
+    weight_update *updates = allocate(count, sizeof *updates, r->err), *next = updates;
+    if (!updates) return false;
+    for (part_id id = 0; id < PART_COUNT; id++)
+        for (int i = 0; i < r->sorted[id].count; i++) {
+            const named_tensor *t = &r->sorted[id].tensors[i];
+            *next++ = (weight_update){&r->model->parts[id].weights, t->name, t->view, mapped};
+        }
+    const bool ok = weights_refit(updates, count, threads, r->err);
+    free(updates);
+    return ok;
 }
 
 bool model_refit(model *m, const char *part, const checkpoint *tensors, bool mapped, pool *threads, gesso_error *err) {
-    const model_part *only = part ? model_find_part(m, part, err) : NULL;
-    weight_update *updates = part && !only ? NULL : allocate(tensors->count, sizeof *updates, err);
-    if (!updates) return false;
-    size_t count = 0;
-    bool ok = true;
-    for (const named_tensor *t = tensors->tensors; ok && t < tensors->tensors + tensors->count; t++) {
-        updates[count] = (weight_update){.values = t->view, .mapped = mapped};
-        ok = find_owner(m, only, t->name, &updates[count], err);
-        count += updates[count].set != NULL;
+    refitting r = {m, part ? model_find_part(m, part, err) : NULL, .err = err};
+    bool ok = !part || r.only;
+    for (part_id id = 0; ok && id < PART_COUNT; id++) ok = !is_open_to_refit(&r, id) || map_names(&r, id, tensors);
+    for (int i = 0; ok && i < tensors->count; i++) ok = sort_tensor(&r, &tensors->tensors[i]);
+    ok = ok && replace_weights(&r, mapped, threads);
+    for (part_id id = 0; id < PART_COUNT; id++) {
+        name_map_free(&r.names[id]);
+        checkpoint_free(&r.sorted[id]);
     }
-    ok = ok && (count || FAIL(err, GESSO_INVALID_ARGUMENT, "none of the weights belongs to this model")) &&
-         weights_refit(updates, count, threads, err);
-    free(updates);
     return ok;
 }

@@ -47,8 +47,7 @@ static json_t *time_id_width(const model_source *s, const json_t *unet) {
 static bool complete_unet(model_source *s, const json_t *unet, gesso_error *err) {
     const family *f = s->clues.family;
     const bool inpainting = int_at(unet, "in_channels") == INPAINTING_CHANNELS;
-    // Of SD 2's models, only those for plain text to image come in both kinds.
-    s->clues.prediction_unknown = !f->prediction && int_at(unet, "in_channels") == int_at(unet, "out_channels");
+    s->clues.prediction_unknown = family_leaves_prediction_open(f, unet);
     s->clues.size_unknown = true;
     if (int_at(unet, "time_cond_proj_dim")) s->clues.preset = &PRESETS[PRESET_LCM];
     return documents_update(&s->made, PARTS[PART_UNET].config,
@@ -71,11 +70,13 @@ static bool complete_documents(model_source *s, gesso_error *err) {
     json_t *unet = documents_parse(&s->made, PARTS[PART_UNET].config, err);
     const bool ok = unet && (!json_object_size(unet) || complete_unet(s, unet, err));
     json_decref(unet);
+    if (!ok) return false;
     const family *f = s->clues.family;
-    return ok && complete_text_encoder(s, PART_TEXT_ENCODER, err) &&
-           complete_text_encoder(s, PART_TEXT_ENCODER_2, err) &&
-           documents_amend(&s->made, PARTS[PART_VAE_DECODER].config,
-                           json_pack("{s:f, s:i}", "scaling_factor", f->latent_scale, "sample_size", f->side), err);
+    // The latents' scale comes with a UNet: a VAE on its own looks the same in every family.
+    json_t *scale = documents_find(&s->made, PARTS[PART_UNET].config) ? json_real(f->latent_scale) : NULL;
+    json_t *vae = json_pack("{s:o*, s:i}", "scaling_factor", scale, "sample_size", f->side);
+    return documents_amend(&s->made, PARTS[PART_VAE_DECODER].config, vae, err) &&
+           complete_text_encoder(s, PART_TEXT_ENCODER, err) && complete_text_encoder(s, PART_TEXT_ENCODER_2, err);
 }
 
 // Tensors with no elements mark a schedule, and Stability's model specification has notes for the same purpose.

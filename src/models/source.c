@@ -5,6 +5,7 @@
 #include "models/built_in.h"
 #include "models/dialect.h"
 #include "models/engine.h"
+#include "models/engine_folder.h"
 #include "models/original_config.h"
 #include "models/single_file.h"
 #include "models/weight_files.h"
@@ -69,6 +70,22 @@ static json_t *parse_if_present(model_source *s, const char *name, gesso_error *
     return root;
 }
 
+// Other kinds of pipeline have text encoders and a VAE too, which would be fetched for nothing.
+static bool check_pipeline(model_source *s, const char *what, gesso_error *err) {
+    json_t *index = parse_if_present(s, INDEX_DOCUMENT, err);
+    if (!index) return false;
+    const char *unet = json_string_value(json_array_get(json_object_get(index, "unet"), 1));
+    bool foreign = unet && !strstr(unet, PARTS[PART_UNET].class_name);
+    for (const char *const *key = CHOICES("transformer", "image_normalizer", "motion_adapter", "movq"); *key; key++)
+        foreign |= json_is_string(json_array_get(json_object_get(index, *key), 1));
+    if (foreign)
+        error_set(err, GESSO_UNSUPPORTED,
+                  "%s holds a pipeline that gesso does not run (%s); it runs SD 1, SD 2 and SDXL", what,
+                  string_at(index, "_class_name"));
+    json_decref(index);
+    return !foreign;
+}
+
 // Some copies of the refiner keep its only encoder, which diffusers calls the second, as text_encoder.
 static bool check_numbering(model_source *s, gesso_error *err) {
     if (source_has_document(s, PARTS[PART_TEXT_ENCODER_2].config)) return true;
@@ -85,7 +102,8 @@ static bool check_numbering(model_source *s, gesso_error *err) {
 
 static bool identify_component(model_source *s, const char *what, gesso_error *err) {
     bytes file;
-    if (!folder_has(&s->files, "config.json")) return refuse_folder(s, what, err);
+    if (!folder_has(&s->files, "config.json"))
+        return engine_folder_open(s, err) && (s->manifest || refuse_folder(s, what, err));
     if (!folder_read(&s->files, "config.json", &file, err)) return false;
     json_t *root = json_read_object(file, folder_path(&s->files, "config.json").chars, err);
     if (!root) return false;
@@ -122,7 +140,8 @@ bool source_open(model_source *s, const char *what, const source_options *o, ges
             return fetch_file(s, what, o, err) && open_file(s, o, err);
         if (!folder_open_hub(&s->files, what, o->allow_network, o->observer, err)) return false;
     }
-    return folder_has(&s->files, INDEX_DOCUMENT) ? check_numbering(s, err) : identify_component(s, what, err);
+    if (!folder_has(&s->files, INDEX_DOCUMENT)) return identify_component(s, what, err);
+    return check_pipeline(s, what, err) && check_numbering(s, err);
 }
 
 void source_close(model_source *s) {
@@ -134,6 +153,23 @@ void source_close(model_source *s) {
     folder_close(&s->files);
     json_decref(s->manifest);
     file_unmap(s->file);
+    for (part_id id = 0; id < PART_COUNT; id++) {
+        bool shared = s->engines[id].data == s->file.data;
+        for (part_id earlier = 0; earlier < id; earlier++) shared |= s->engines[id].data == s->engines[earlier].data;
+        if (!shared) file_unmap(s->engines[id]);
+    }
+}
+
+static bool is_same_file(const char *a, const char *b) {
+    const path_facts first = path_examine(a), second = path_examine(b);
+    return first.kind == PATH_FILE && memcmp(first.identity, second.identity, sizeof first.identity) == 0;
+}
+
+bool source_reads(const model_source *s, const char *path) {
+    bool found = is_same_file(path, s->files.root.chars);
+    for (int i = 0; !s->files.built_in && i < s->files.count; i++)
+        found |= is_same_file(path, folder_path(&s->files, s->files.files[i].name).chars);
+    return found;
 }
 
 // Where a file of the pipeline is in the folder, if it can be there at all. A lone component's folder stands for its

@@ -26,6 +26,7 @@ typedef struct {
     const char *lone_component; // set if the folder is one component's, not a pipeline's
     bool renumbered;            // the folder has text_encoder_2 and its tokenizer in the first ones' places
     bytes file;                 // an engine or a single file
+    bytes engines[PART_COUNT];  // the file that holds each part: that one, or one in a folder of engines
     json_t *manifest;           // set for an engine
     document_set made;          // for a single file
     source_clues clues;
@@ -45,6 +46,8 @@ static inline bool is_single_file(const model_source *s) {
     return s->file.size && !s->manifest;
 }
 
+// Whether this is a file that the source has read.
+bool source_reads(const model_source *s, const char *path);
 bool source_has_document(const model_source *s, const char *name);
 // Adds the document to `to`, if the source has it.
 bool source_copy_document(model_source *s, const char *name, document_set *to, gesso_error *err);

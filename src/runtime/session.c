@@ -18,7 +18,7 @@ struct session {
     plan *plans[KEPT_PLANS]; // the latest first
 
     char *memory;
-    size_t memory_bytes;
+    size_t memory_bytes, touched_bytes; // a reservation costs nothing until a plan has run in it
     bool reserved;
 
     plan *started;
@@ -87,6 +87,12 @@ bool session_tune(session *s, const network *n, gesso_error *err) {
     const session_options *o = s->options;
     plan *p = plan_quietly(n, &n->profile.opt, o, err);
     if (!p) return false;
+    gesso_error too_large;
+    if (!session_check_fits(s, p, &too_large)) { // the engine may be meant for a larger machine
+        report(&o->observer, GESSO_LOG_NOTE, "%s, so it is not tuned here", too_large.message);
+        plan_destroy(p);
+        return true;
+    }
     if (!s->tuning.variants.count) tuning_recall(&s->tuning);
     const double start = seconds_now();
     const int measured = tuning_measure(&s->tuning, &o->target, s->device, p->steps, p->step_count, &o->observer, err);
@@ -123,7 +129,7 @@ static void leave_plan(session *s) {
 static void free_memory(session *s) {
     if (s->memory) s->backend->release(s->device, s->memory, s->memory_bytes);
     s->memory = NULL;
-    s->memory_bytes = 0;
+    s->memory_bytes = s->touched_bytes = 0;
 }
 
 static bool grow_memory(session *s, size_t size, gesso_error *err) {
@@ -137,14 +143,18 @@ static bool grow_memory(session *s, size_t size, gesso_error *err) {
 
 bool session_reserve(session *s, size_t size, gesso_error *err) {
     s->reserved = true;
+    const double room = (double)available_memory() + (double)s->touched_bytes;
+    if ((double)size > room)
+        return FAIL(err, GESSO_OUT_OF_MEMORY, "the shape profile needs %s of working memory, but only %s is free",
+                    label_bytes((double)size).chars, label_bytes(room).chars);
     return grow_memory(s, size, err);
 }
 
 bool session_check_fits(const session *s, const plan *p, gesso_error *err) {
     weight_set *weights = p->network->weights;
     const double needed = (double)p->memory_bytes + (weights_are_held(weights) ? 0 : (double)weights_bytes(weights));
-    if (needed <= (double)s->memory_bytes) return true;
-    const double room = (double)available_memory() + (double)s->memory_bytes;
+    if (needed <= (double)s->touched_bytes) return true;
+    const double room = (double)available_memory() + (double)s->touched_bytes;
     return needed <= room || FAIL(err, GESSO_OUT_OF_MEMORY, "%s needs %s of memory at this size, but only %s is free",
                                   p->network->name, label_bytes(needed).chars, label_bytes(room).chars);
 }
@@ -161,6 +171,7 @@ bool session_start(session *s, plan *p, gesso_error *err) {
     leave_plan(s);
     if (grow_memory(s, p->memory_bytes, err)) {
         plan_attach(p, s->memory);
+        s->touched_bytes = max64((int64_t)s->touched_bytes, (int64_t)p->memory_bytes);
         s->program = s->backend->prepare(s->device, p->steps, p->step_count, s->memory, err);
     }
     if (!s->program) {

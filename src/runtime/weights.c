@@ -85,7 +85,7 @@ static void evict_source(const stored_weight *w) {
 bool weight_store(const stored_weight *w, void *to, pool *threads, gesso_error *err) {
     const bool ok = pack_weight(&(tensor_view){w->type, to}, &w->source, w->name, threads, err);
     evict_source(w);
-    return ok;
+    return ok || (w->may_be_nan && err->status == GESSO_NOT_FINITE);
 }
 
 static void unload(weight_set *set) {

@@ -13,7 +13,8 @@ typedef struct {
     tensor_type type;   // as stored
     tensor_view source; // in a mapped file, or in `replacement`; used where it lies if it is already of that type
     void *replacement;
-    void *data; // while the set is held
+    bool may_be_nan; // since only outputs that few callers want depend on it
+    void *data;      // while the set is held
 } stored_weight;
 
 // Gives the tensor that a model's files have under this name.

@@ -128,3 +128,9 @@ def test_a_path_wins_over_a_hub_name(hub, toy):
     Path(NAME).symlink_to(toy)
     gesso("inspect", NAME)
     assert not hub.requests
+
+
+def test_one_part_can_be_opened_again_offline(hub, monkeypatch):
+    gesso("inspect", NAME, "--part", "unet")
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert [part["name"] for part in gesso("inspect", NAME, "--part", "unet")["parts"]] == ["unet"]

@@ -115,7 +115,7 @@ static int mapping_count;
 static void *guarded(size_t size) {
     const size_t page = sysconf(_SC_PAGESIZE), room = round_up((int64_t)size, (int64_t)page);
     char *start = mmap(NULL, room + 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (start == MAP_FAILED || mprotect(start + page, room, PROT_READ | PROT_WRITE) != 0) abort();
+    if (start == MAP_FAILED || (room && mprotect(start + page, room, PROT_READ | PROT_WRITE) != 0)) abort();
     mappings[mapping_count].start = start;
     mappings[mapping_count++].size = room + 2 * page;
     memset(start + page, 0xff, room); // NaN
