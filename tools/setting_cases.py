@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from tools.cases import Picture
+from tools.cases import FAMILY_PICTURE, Picture
 from tools.seeded import Array, values
 
-SMALL = Picture(negative="blurry", width=32, height=24, steps=2)
+SMALL = replace(FAMILY_PICTURE, steps=2)
 
 
 @dataclass(frozen=True)
@@ -97,7 +97,9 @@ READINGS = {
     "emphasis": Reading(EMPHASIS, [[EMPHASISED]], "(blurry:0.5) dark", [[[("blurry", 0.5), ("dark", 1)]]]),
     "sdxl-emphasis": Reading(f"{EMPHASIS} BREAK sky", [[EMPHASISED, [("sky", 1)]]], family="sdxl"),
     "unbalanced": Reading("a (red house] :)) [", [[[("a", 1), ("red house] :", 1.1), (") [", 1)]]]),
-    "plain": Reading("a (red:1.5) [a|b] BREAK <lora:x:1>", [plain("a (red:1.5) [a|b] BREAK <lora:x:1>")], flags=("--plain-prompt",)),
+    "plain": Reading(
+        "a (red:1.5) [a|b] BREAK <lora:x:1>", [plain("a (red:1.5) [a|b] BREAK <lora:x:1>")], flags=("--plain-prompt",)
+    ),
     "near-comma": Reading("red " * 55 + ", " + "sky " * 25, [plain("red " * 55 + ",", "sky " * 25)]),
     "far-comma": Reading("red " * 54 + ", " + "sky " * 25, [plain("red " * 54 + ", " + "sky " * 20, "sky " * 5)]),
     "many-chunks": Reading(" BREAK ".join("abcdefghij"), [plain(*"abcdefghij")]),
@@ -135,7 +137,7 @@ LORAS = {
     "sd2": ("sd2", {"sd2": 1}),
     "sdxl": ("sdxl", {"sdxl": 0.7}),
     **{kind: ("tiny", {kind: 0.7}) for kind in ("tucker", "loha", "loha-tucker", "lokr", "lokr-factors")},
-    **{kind: ("tiny", {kind: 0.7}) for kind in ("dora-outputs", "dora-inputs", "loha-dora")},
+    **{kind: ("tiny", {kind: 1}) for kind in ("dora-outputs", "dora-inputs", "loha-dora")},
 }
 LORA_NOTES = {
     "peft": {"lora_adapter_metadata": '{"unet.r": 5, "unet.lora_alpha": 2, "unet.target_modules": ["to_q", "to_v"]}'}

@@ -108,6 +108,7 @@ gesso_model *open_model(const settings *s, const gesso_open_options *options);
 bool is_regular_file(const char *path);
 // NULL unless the path is that of a file.
 gesso_file_info *identify_file(const char *path);
+bool is_engine(const char *path);
 gesso_context *create_context(gesso_model *model, const char *part);
 // The part's inputs at their typical shapes, or as `shapes` says. They have no data. Returns how many.
 size_t describe_inputs(const gesso_part *part, const char *shapes, gesso_tensor inputs[MAX_TENSORS]);

@@ -10,13 +10,6 @@ static gesso_format parse_format(const char *name) {
     return GESSO_FORMAT_SAFETENSORS;
 }
 
-static bool is_engine(const char *path) {
-    gesso_file_info *file = identify_file(path);
-    const bool found = file && strcmp(file->kind, "engine") == 0;
-    gesso_file_info_free(file);
-    return found;
-}
-
 void run_convert(const settings *s) {
     const double start = seconds_now();
     gesso_error error;

@@ -47,9 +47,20 @@ static bool read_size(const origin *o, const char *flag, const char *value) {
     return true;
 }
 
+// 0 unless the model is an engine, which has it baked in.
+static int engines_clip_skip(const settings *s) {
+    gesso_model *model = NULL;
+    if (!s->text_encoder && is_engine(s->model)) gesso_open(s->model, NULL, &model, NULL);
+    const int skip = model ? gesso_model_describe(model)->clip_skip : 0;
+    gesso_close(model);
+    return skip;
+}
+
 // For A1111, 1 is the model's own, whatever the family.
 static bool read_clip_skip(const origin *o, const char *flag, const char *value) {
-    return (!o->is_ours && strcmp(value, "1") == 0) || as_it_is(o, flag, value);
+    if (was_given(o->settings, flag) || (!o->is_ours && strcmp(value, "1") == 0)) return true;
+    const int baked = engines_clip_skip(o->settings);
+    return baked ? baked == strtol(value, NULL, 10) : as_it_is(o, flag, value);
 }
 
 static bool read_rng(const origin *o, const char *flag, const char *value) {

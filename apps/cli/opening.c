@@ -99,6 +99,13 @@ gesso_file_info *identify_file(const char *path) {
     return info;
 }
 
+bool is_engine(const char *path) {
+    gesso_file_info *file = identify_file(path);
+    const bool found = file && strcmp(file->kind, "engine") == 0;
+    gesso_file_info_free(file);
+    return found;
+}
+
 gesso_context *create_context(gesso_model *model, const char *part) {
     gesso_context *context;
     gesso_error error;

@@ -96,7 +96,9 @@ static void add_job(job_list *jobs, const settings *flags, const char *line, int
         if (other->settings.output != flags->output && !strcmp(other->settings.output, s->output) && !names_folder(s))
             quit(EXIT_USAGE, "line %d has the same \"output\"", other->line);
     generate_options(s);
-    check_outputs(s, j.count);
+    const bool own_files =
+        s->output != flags->output || s->prefix != flags->prefix || s->save_latents != flags->save_latents;
+    if (!jobs->count || own_files || s->seed > INT64_MAX - j.count) check_outputs(s, j.count);
     jobs->items = must(realloc(jobs->items, (jobs->count + 1) * sizeof j));
     jobs->items[jobs->count++] = j;
     jobs->pictures += j.count;

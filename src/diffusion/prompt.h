@@ -10,7 +10,8 @@
 
 typedef struct {
     const char *kind, *name;
-    bool is_lora; // the kind is "lora" or "lyco"; the fields below are read only for those
+    size_t start, end; // in the prompt
+    bool is_lora;      // the kind is "lora" or "lyco"; the fields below are read only for those
     double text_weight, unet_weight;
     const char *unsupported; // the first argument that gesso does not follow, such as "lbw=...", or NULL
 } prompt_tag;

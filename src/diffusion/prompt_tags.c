@@ -75,6 +75,8 @@ bool prompt_extract_tags(const char *prompt, arena *memory, tagged_prompt *out, 
         }
         const char *close = strchr(colon, '>');
         if (!add_tag(out, (span){c + 1, colon}, (span){colon + 1, close}, memory, err)) return false;
+        out->tags[out->tag_count - 1].start = c - prompt;
+        out->tags[out->tag_count - 1].end = close + 1 - prompt;
         c = close;
     }
     return true;

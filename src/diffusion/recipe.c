@@ -22,28 +22,52 @@ static void append_tag(text *out, const stacked_lora *l) {
     text_printf(out, ">");
 }
 
-static bool names_lora(const tagged_prompt *prompt, const char *name) {
-    for (int i = 0; i < prompt->tag_count; i++)
-        if (prompt->tags[i].is_lora && strcasecmp(prompt->tags[i].name, name) == 0) return true;
-    return false;
+static bool names(const prompt_tag *tag, const stacked_lora *l) {
+    return tag->is_lora && strcasecmp(tag->name, l->file->name) == 0;
 }
 
-// A1111 knows LoRAs only as tags, so those that were put on in another way get one.
-static parameters_writer begin_with_prompts(const gesso_generate_options *o, const lora_list *loras, text *out) {
+// The LoRA that a tag names, if that has other weights than the tag's.
+static const stacked_lora *overruling(const prompt_tag *tag, const lora_list *loras) {
+    const stacked_lora *found = NULL;
+    for (const stacked_lora *l = loras->items; l < loras->items + loras->count; l++) {
+        if (!names(tag, l)) continue;
+        if (l->text_weight == (float)tag->text_weight && l->unet_weight == (float)tag->unet_weight) return NULL;
+        found = l;
+    }
+    return found;
+}
+
+// A1111 knows LoRAs only as tags, so the prompt gets one for each, with the weights that were used.
+static void append_tagged_prompt(text *out, const char *prompt, const lora_list *loras) {
     arena memory = {0};
     tagged_prompt typed = {0};
-    text prompt = {0};
-    text_printf(&prompt, "%s", o->prompt);
-    out->failed |= !o->plain_prompt && !prompt_extract_tags(o->prompt, &memory, &typed, &(gesso_error){0});
-    for (const stacked_lora *l = loras->items; !o->plain_prompt && l < loras->items + loras->count; l++) {
-        if (names_lora(&typed, l->file->name) || strpbrk(l->file->name, ":>")) continue;
-        text_printf(&prompt, " ");
-        append_tag(&prompt, l);
+    size_t copied = 0;
+    if (!prompt_extract_tags(prompt, &memory, &typed, &(gesso_error){0})) out->failed = true, typed.tag_count = 0;
+    for (int i = 0; i < typed.tag_count; i++) {
+        const stacked_lora *l = overruling(&typed.tags[i], loras);
+        if (!l) continue;
+        text_append(out, prompt + copied, typed.tags[i].start - copied);
+        append_tag(out, l);
+        copied = typed.tags[i].end;
     }
+    text_printf(out, "%s", prompt + copied);
+    for (const stacked_lora *l = loras->items; l < loras->items + loras->count; l++) {
+        bool tagged = false;
+        for (int i = 0; i < typed.tag_count; i++) tagged |= names(&typed.tags[i], l);
+        if (tagged || strpbrk(l->file->name, ":>")) continue;
+        text_printf(out, " ");
+        append_tag(out, l);
+    }
+    arena_free(&memory);
+}
+
+static parameters_writer begin_with_prompts(const gesso_generate_options *o, const lora_list *loras, text *out) {
+    if (o->plain_prompt) return parameters_begin(out, o->prompt, o->negative_prompt);
+    text prompt = {0};
+    append_tagged_prompt(&prompt, o->prompt, loras);
     out->failed |= !text_finish(&prompt, &(gesso_error){0});
     const parameters_writer w = parameters_begin(out, out->failed ? "" : prompt.chars, o->negative_prompt);
     text_free(&prompt);
-    arena_free(&memory);
     return w;
 }
 

@@ -1,5 +1,7 @@
 #include "formats/file_hash.h"
 
+#include "base/machine.h"
+
 #include <inttypes.h>
 #include <openssl/evp.h>
 #include <stdio.h>
@@ -83,7 +85,7 @@ void hash_now(hashed_file *f) {
 
 static void *hash_files(void *argument) {
     hashing *h = argument;
-    while (!atomic_load(&h->awaited) && !h->may_start(h->user)) pause_for(&(observer){0}, POLL_SECONDS, NULL);
+    while (!atomic_load(&h->awaited) && !h->may_start(h->user)) sleep_seconds(POLL_SECONDS);
     for (int i = 0; i < h->count; i++) hash_file(h->files[i], &h->stop);
     atomic_store(&h->done, true);
     return NULL;
@@ -105,7 +107,7 @@ bool hashing_end(hashing *h, bool wanted, const observer *o, gesso_error *err) {
     bool ok = true;
     atomic_store(&h->stop, !wanted);
     atomic_store(&h->awaited, true);
-    while (wanted && ok && !atomic_load(&h->done)) ok = pause_for(o, POLL_SECONDS, err);
+    while (wanted && !atomic_load(&h->done) && (ok = may_continue(o, err))) sleep_seconds(POLL_SECONDS);
     atomic_store(&h->stop, true);
     pthread_join(h->thread, NULL);
     h->running = false;

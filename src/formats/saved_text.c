@@ -24,6 +24,13 @@ static void append_utf32(text *out, bytes file, bool big_endian) {
     }
 }
 
+static bool is_utf8(bytes rest) {
+    int32_t code;
+    for (utf8proc_ssize_t length; rest.size; rest = (bytes){rest.data + length, rest.size - length})
+        if ((length = utf8proc_iterate(rest.data, (utf8proc_ssize_t)rest.size, &code)) <= 0) return false;
+    return true;
+}
+
 // Spaces and line ends have zero bytes in the wide encodings, whatever the language.
 static bool append_if_wide(text *out, bytes file) {
     size_t zeros[4] = {0};
@@ -37,7 +44,8 @@ static bool append_if_wide(text *out, bytes file) {
     }
     size_t length = file.size;
     while (length && !file.data[length - 1]) length--;
-    if (!little && !big && (file.size % 2 || !length || !memchr(file.data, 0, length))) return false;
+    const bool stray_zeros = even + odd < file.size / 8 && is_utf8(file);
+    if (!little && !big && (file.size % 2 || !length || !memchr(file.data, 0, length) || stray_zeros)) return false;
     append_utf16(out, file, big || (!little && even > odd));
     return true;
 }

@@ -122,7 +122,7 @@ static bool check_coverage(const matching *m) {
 static bool check_role(const checkpoint *file, gesso_error *err) {
     for (int i = 0; i < file->count; i++) {
         const lora_key key = lora_split_key(file->tensors[i].name);
-        const bool ambiguous = strstr(file->tensors[i].name, "coder.") && key.leaf <= LEAF_DOWN; // a VAE's levels
+        const bool ambiguous = strstr(file->tensors[i].name, "coder.") && key.leaf <= LEAF_UP_BIAS; // a VAE's levels
         if (key.foreign_kind || (key.leaf < LEAF_ALPHA && !ambiguous)) return true;
     }
     const file_role role = classify(file);

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from tests.cli.addons import EXPECTED, SMALL, assert_gives, lora, lora_tensors
-from tests.cli.families import renamed, write
-from tests.cli.support import QUICK, USAGE, refusal, run
+from tests.cli.families import read, renamed, write
+from tests.cli.support import QUICK, USAGE, assert_agrees, refusal, run
 from tools import layouts
 from tools.program import final_latents, gesso
 from tools.seeded import relative_error
@@ -39,7 +39,9 @@ def test_on_a_single_file_an_engine_and_a_cached_engine_and_baked_in(file_of):
     gesso("compile", "-m", model, *exact, "-o", "plain.gesso")
     for source in ((model,), ("plain.gesso",), (model, "--cache-dir", "cache")):
         assert_gives("lora/sdxl", *source, chosen)
-    assert np.array_equal(final_latents(model, *SMALL, *exact, "--cache-dir", "cache"), final_latents(model, *SMALL, *exact))
+    assert np.array_equal(
+        final_latents(model, *SMALL, *exact, "--cache-dir", "cache"), final_latents(model, *SMALL, *exact)
+    )
     gesso("compile", "-m", "plain.gesso", chosen, "-o", "baked.gesso")
     assert np.array_equal(final_latents("baked.gesso", *SMALL), final_latents("plain.gesso", *SMALL, chosen))
     for kind in ("diffusers", "safetensors"):
@@ -59,6 +61,28 @@ def test_other_spellings_of_the_same_layers(folder_of, rules):
     assert_gives("lora/kohya", folder_of("sd1"), f"--lora={write(renamed(lora_tensors('kohya'), rules))}:0.8")
 
 
+def test_older_diffusers_files_name_no_part(folder_of):
+    assert_gives("lora/older", folder_of("sd1"), "--lora", write(renamed(lora_tensors("older"), {r"^unet\.": ""})))
+
+
+def test_a_doras_weight_blends_between_the_plain_and_the_changed_layers(folder_of):
+    def baked(weight):
+        gesso(
+            "convert",
+            "-m",
+            folder_of("tiny"),
+            f"--lora={lora('dora-inputs')}:{weight}",
+            "--to",
+            "diffusers",
+            "-o",
+            weight,
+        )
+        return np.concatenate([t.ravel() for t in read(f"{weight}/unet/diffusion_pytorch_model.safetensors").values()])
+
+    plain, quarter, whole = map(baked, (0, 0.25, 1))
+    assert_agrees(quarter - plain, (whole - plain) / 4)
+
+
 def test_a_folder_that_peft_saved(folder_of):
     write(renamed(lora_tensors("peft"), {r"^unet\.": "base_model.model."}), "adapter/adapter_model.safetensors")
     config = json.loads(LORA_NOTES["peft"]["lora_adapter_metadata"].replace("unet.", ""))
@@ -68,7 +92,9 @@ def test_a_folder_that_peft_saved(folder_of):
 
 def test_other_number_types(folder_of):
     tensors = lora_tensors("kohya")
-    mixed = {n: t.astype(np.int64 if "alpha" in n else np.float64 if "up" in n else np.float32) for n, t in tensors.items()}
+    mixed = {
+        n: t.astype(np.int64 if "alpha" in n else np.float64 if "up" in n else np.float32) for n, t in tensors.items()
+    }
     assert_gives("lora/kohya", folder_of("sd1"), f"--lora={write(mixed)}:0.8")
     bits = {name: np.atleast_1d(t).astype(np.float32).view(np.uint32) >> 16 for name, t in tensors.items()}
     layout = {name: ("BF16", list(t.shape)) for name, t in tensors.items()}
@@ -88,7 +114,9 @@ def test_a_tag_weighs_the_flags_lora_unless_the_flag_does(folder_of):
     assert_gives("lora/kohya", model, "-p", f"{PICTURE.prompt}<lora:kohya:0.8>", "--lora", file)
     overruled = ("-p", f"{PICTURE.prompt}<lora:kohya:0.1>", "--lora", "kohya:0.8", "--lora-dir", ".")
     assert_gives("lora/kohya", model, *overruled)
-    assert gesso("generate", "-m", model, *SMALL, *overruled)["pictures"][0]["parameters"].count("<lora:kohya:0.8>") == 1
+    assert (
+        gesso("generate", "-m", model, *SMALL, *overruled)["pictures"][0]["parameters"].count("<lora:kohya:0.8>") == 1
+    )
 
 
 def test_the_text_encoder_and_the_unet_have_a_weight_each(folder_of):
@@ -100,7 +128,9 @@ def test_the_text_encoder_and_the_unet_have_a_weight_each(folder_of):
 @pytest.mark.parametrize("flags", [(), ("--keep-parts",), ("--keep-parts", "--lora", "peft")])
 def test_taking_a_lora_off_restores_the_picture_bit_for_bit(folder_of, flags):
     lora("locon"), lora("peft")
-    lines = [{"prompt": prompt, "seed": 1} for prompt in ("a", "a<lora:locon>", "a", "a<lora:locon>", "a<lora:locon:0>")]
+    lines = [
+        {"prompt": prompt, "seed": 1} for prompt in ("a", "a<lora:locon>", "a", "a<lora:locon>", "a<lora:locon:0>")
+    ]
     Path("prompts").write_text("\n".join(map(json.dumps, lines)))
     gesso("compile", "-m", folder_of("sd1"), "-o", "engine")
     for model, out in ((folder_of("sd1"), "folder"), ("engine", "compiled")):

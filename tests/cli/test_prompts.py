@@ -35,7 +35,7 @@ def test_case_33_an_engine_takes_a_long_prompt_or_says_that_its_profile_does_not
     flags = READINGS["many-chunks"].picture.flags()
     gesso("compile", "-m", folder_of("tiny"), "-o", "free.gesso")
     assert_agrees(final_latents("free.gesso", *flags), EXPECTED["reading/many-chunks"])
-    profiled = ("-m", folder_of("tiny"), "--image-size", "32x24")
+    profiled = ("-m", folder_of("tiny"), "--image-size", "56x40", "-q")
     assert "770, outside the profile's range" in refusal("generate", *profiled, *flags, status=USAGE)
 
 

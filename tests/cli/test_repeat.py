@@ -99,7 +99,8 @@ def test_what_cannot_be_honoured_is_named(file_of):
 
 def test_the_model_is_found_by_its_name_in_the_current_folder_only(toy_engine):
     Path("mine.gesso").symlink_to(toy_engine)
-    assert run("generate", "--from", SHARED.replace("Clip skip: 2", "Model: mine")).returncode == 0
+    done = run("generate", "--from", SHARED.replace("Clip skip", "Model: mine, Clip skip"))
+    assert done.returncode == 0 and re.findall(r"cannot honour (.*?):", done.stderr) == ["Clip skip"]
     assert "cannot honour Model" in run("generate", "--from", f"{SHARED}, Model: {toy_engine}").stderr
 
 
@@ -119,11 +120,24 @@ def painted(toy, *flags):
 
 @pytest.mark.parametrize(
     ("encoding", "newline"),
-    [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n"), ("utf-16-be", "\r"), ("utf-32", "\n"), ("cp1252", "\r\n")],
+    [
+        ("utf-8", "\n"),
+        ("utf-8-sig", "\r\n"),
+        ("utf-16", "\r\n"),
+        ("utf-16-be", "\r"),
+        ("utf-32", "\n"),
+        ("cp1252", "\r\n"),
+    ],
 )
 def test_a_file_of_prompts_from_any_editor(toy, encoding, newline):
     Path("prompts.txt").write_text("a café’s door \n\n\xa0\n{best}, #1", encoding=encoding, newline=newline)
     assert painted(toy, "-s", 5, "-o", "a.png") == [("a-1.png", 5, "a café’s door"), ("a-2.png", 6, "{best}, #1")]
+
+
+def test_a_file_that_is_not_text_is_refused(toy):
+    for content in (b"a fox with a stray \0 in it", b"{\\rtf1 a fox}"):
+        Path("prompts.txt").write_bytes(content)
+        assert "not plain text" in refusal("generate", "-m", toy, "--prompt-file", "prompts.txt")
 
 
 def test_json_lines_have_settings_of_their_own(toy):

@@ -9,7 +9,7 @@ from tests.cli.support import QUICK, USAGE, assert_agrees, refusal, run
 from tools.program import final_latents
 from tools.setting_cases import RUNS
 
-UNSAID = ("-p", RUNS["turbo"].picture.prompt, "-n", "blurry", "-W", 32, "-H", 24, "-s", 42, "--rng", "cpu")
+UNSAID = ("-p", RUNS["turbo"].picture.prompt, "-n", "blurry", "-W", 56, "-H", 40, "-s", 42, "--rng", "cpu")
 
 
 @pytest.mark.parametrize("name", RUNS)

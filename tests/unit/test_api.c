@@ -2,6 +2,7 @@
 #include "support.h"
 
 #include <pthread.h>
+#include <unistd.h>
 
 #define ENGINE "reference/engine-v1.gesso"
 
@@ -152,6 +153,52 @@ static void a_shorter_struct_from_an_older_program_works(void **state) {
     gesso_close(model);
 }
 
+static void sample(gesso_model *model, float latents[LATENTS]) {
+    gesso_generate_options options;
+    gesso_generate_options_init(&options);
+    options.prompt = "a";
+    options.width = options.height = 16;
+    options.steps = 1;
+    options.seed = 0;
+    gesso_image *image;
+    must(!gesso_generate(model, &options, &image, &err));
+    memcpy(latents, image->latents.data, LATENTS * sizeof(float)); // of the 4 x 8 x 8
+    gesso_image_free(image);
+}
+
+// Adds 1 to the first of the UNet's last biases.
+static void write_lora(const char *path) {
+    static const char header[] =
+        "{\"lora_unet_conv_out.diff_b\":{\"dtype\":\"F32\",\"shape\":[4],\"data_offsets\":[0,16]}}";
+    FILE *file = fopen(path, "wb");
+    must(file && fwrite(&(uint64_t){sizeof header - 1}, 8, 1, file) && fputs(header, file) >= 0 &&
+         fwrite((float[4]){1}, 16, 1, file) && fclose(file) == 0);
+}
+
+static void loras_go_on_and_come_off_whole_or_not_at_all(void **state) {
+    char path[] = "/tmp/gesso-lora-XXXXXX";
+    must(close(mkstemp(path)) == 0);
+    write_lora(path);
+    for (int held = 0; held < 2; held++) {
+        gesso_model *model = open_engine(NULL);
+        float plain[LATENTS], changed[LATENTS], again[LATENTS];
+        const gesso_lora loras[] = {{path, 0.5f, 0}, {"absent", 1, 1}};
+        must(!held || !gesso_load_part(model, "unet", &err));
+        sample(model, plain);
+        must(!gesso_set_loras(model, loras, 1, &err));
+        sample(model, changed);
+        assert_memory_not_equal(changed, plain, sizeof plain);
+        must_fail(!gesso_set_loras(model, loras, 2, &err), "absent");
+        sample(model, again);
+        assert_memory_equal(again, changed, sizeof again);
+        must(!gesso_set_loras(model, NULL, 0, &err));
+        sample(model, again);
+        assert_memory_equal(again, plain, sizeof again);
+        gesso_close(model);
+    }
+    unlink(path);
+}
+
 static void misuse_is_an_error(void **state) {
     gesso_model *model = open_engine(NULL), *none;
     gesso_context *context = decoder_of(model), *other;
@@ -177,6 +224,7 @@ int main(void) {
         cmocka_unit_test(parts_stay_in_memory_only_when_asked),
         cmocka_unit_test(a_cancelled_context_can_run_again),
         cmocka_unit_test(a_shorter_struct_from_an_older_program_works),
+        cmocka_unit_test(loras_go_on_and_come_off_whole_or_not_at_all),
         cmocka_unit_test(misuse_is_an_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

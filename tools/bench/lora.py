@@ -33,5 +33,11 @@ def figures(engine: Path) -> Iterator[tuple[str, str]]:
         turns = [(gesso(*flags), gesso(*flags, "--lora", lora)) for _ in range(TURNS)]
     before, after = (min(run["stages"]["guided step"]["least"] for run in runs) for runs in zip(*turns, strict=True))
     seconds = min(run["lora_seconds"] for _, run in turns)
-    yield f"apply a LoRA of rank {RANK}", f"{seconds / before:.3f} of a guided step ({seconds:.3f} s against {before:.3f} s)"
-    yield "guided step with it against without", f"{after / before:.3f}x the time ({after:.3f} s against {before:.3f} s)"
+    yield (
+        f"apply a LoRA of rank {RANK}",
+        f"{seconds / before:.3f} of a guided step ({seconds:.3f} s against {before:.3f} s)",
+    )
+    yield (
+        "guided step with it against without",
+        f"{after / before:.3f}x the time ({after:.3f} s against {before:.3f} s)",
+    )

@@ -3,6 +3,7 @@
 python -m tools.reference.settings
 """
 
+import functools
 import itertools
 import json
 import logging
@@ -50,14 +51,18 @@ def record_run(run: cases.Run) -> Array:
     return latents
 
 
+@functools.cache
+def tokenizer() -> Any:
+    return transformers.CLIPTokenizer.from_pretrained(families.folder_of("tiny") / "tokenizer")
+
+
 def encode_chunk(encoder: Any, pad: int, pieces: list[tuple[str, float]], raw: bool) -> tuple[Tensor, Any]:
     """Its states, emphasised as A1111 does it, and all that the encoder gave."""
-    tokenizer = transformers.CLIPTokenizer.from_pretrained(families.folder_of("tiny") / "tokenizer")
     ids, weights, places = [49406], [1.0], []
     for words, weight in pieces:
         if words == cases.EMBEDDING:
             places.append(len(ids))
-        more = [0] * cases.EMBEDDING_VECTORS if words == cases.EMBEDDING else tokenizer(words).input_ids[1:-1]
+        more = [0] * cases.EMBEDDING_VECTORS if words == cases.EMBEDDING else tokenizer()(words).input_ids[1:-1]
         ids += more
         weights += [weight] * len(more)
 
@@ -87,7 +92,10 @@ def record_reading(reading: cases.Reading) -> Array:
             padding = [] if "a1111" in reading.flags else [[]] * (max(map(len, both)) - len(chunks))
             encoded = [[encode_chunk(e, pad, c, bool(second)) for c in chunks + padding] for e, pad in encoders]
             context = torch.cat([torch.cat([states for states, _ in own], 1) for own in encoded], -1)
-            added = second and {"text_embeds": encoded[1][0][1].text_embeds, "time_ids": added_cond_kwargs["time_ids"][:1]}
+            added = second and {
+                "text_embeds": encoded[1][0][1].text_embeds,
+                "time_ids": added_cond_kwargs["time_ids"][:1],
+            }
             results.append(forward(sample[:1], timestep, context, added_cond_kwargs=added).sample)
         return (torch.cat(results),)
 
