@@ -4,7 +4,13 @@
 
 #include <stdlib.h>
 
-static const gesso_generate_options DEFAULTS = {.size = sizeof DEFAULTS, .steps = 20, .cfg_scale = 7, .seed = -1};
+static const gesso_generate_options DEFAULTS = {.size = sizeof DEFAULTS,
+                                                .steps = 20,
+                                                .cfg_scale = 7,
+                                                .seed = -1,
+                                                .eta = -1,
+                                                .threshold_ratio = 0.995f,
+                                                .threshold_floor = 1};
 
 void gesso_generate_options_defaults(gesso_generate_options *options, size_t size) {
     write_options(options, size, &DEFAULTS);
@@ -24,7 +30,8 @@ gesso_status gesso_generate_check(const gesso_generate_options *options, gesso_e
 static bool generate(gesso_model *m, request *r, gesso_image *image, gesso_error *err) {
     pthread_mutex_lock(&m->lock);
     if (!m->pipeline) m->pipeline = pipeline_create(m->model, &m->options, m->keep_parts, err);
-    const bool ok = m->pipeline && text_to_image(m->pipeline, r, image, err);
+    bool ok = m->pipeline && begin_addons(m, r, err) && text_to_image(m->pipeline, r, image, err);
+    ok = end_addons(m, r, ok ? image : NULL, err);
     pthread_mutex_unlock(&m->lock);
     return ok;
 }

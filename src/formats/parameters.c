@@ -66,8 +66,8 @@ static int read_settings(const char *line, parameters *p, gesso_error *err) {
         const span value = value_at(skip_spaces(key.end + 1));
         line = value.end;
         if (!span_length(value)) continue;
-        const parameter setting = {arena_copy(&p->memory, key.start, span_length(key), err),
-                                   unquote(value, &p->memory, err)};
+        const gesso_setting setting = {arena_copy(&p->memory, key.start, span_length(key), err),
+                                       unquote(value, &p->memory, err)};
         p->settings = arena_grow(&p->memory, p->settings, p->count, sizeof setting, err);
         if (!setting.key || !setting.value || !p->settings) return -1;
         p->settings[p->count++] = setting;
@@ -184,19 +184,29 @@ void parameters_add_integer(parameters_writer *w, const char *key, int64_t value
     parameters_add(w, key, digits);
 }
 
-void parameters_add_number(parameters_writer *w, const char *key, float value) {
-    char local[32], digits[40];
-    for (int precision = 6; precision <= 9; precision++) {
+static number_label label_shortest(double value, bool single) {
+    char local[32];
+    for (int precision = 6; precision <= 17; precision++) {
         snprintf(local, sizeof local, "%.*g", precision, value);
-        if (strtof(local, NULL) == value) break;
+        if ((single ? strtof(local, NULL) : strtod(local, NULL)) == value) break;
     }
     // What follows the whole part is the locale's decimal point, which may take several bytes.
     const int whole = (int)strspn(local, "-0123456789");
     const char *rest = local + whole + strcspn(local + whole, "0123456789einfa");
-    snprintf(digits, sizeof digits, "%.*s%s%s", whole, local,
-             !local[whole]          ? ".0"
-             : rest > local + whole ? "."
-                                    : "",
-             rest);
-    parameters_add(w, key, digits);
+    const char *point = !local[whole] ? ".0" : rest > local + whole ? "." : "";
+    number_label label;
+    snprintf(label.chars, sizeof label.chars, "%.*s%s%s", whole, local, point, rest);
+    return label;
+}
+
+number_label label_number(float value) {
+    return label_shortest(value, true);
+}
+
+number_label label_double(double value) {
+    return label_shortest(value, false);
+}
+
+void parameters_add_number(parameters_writer *w, const char *key, float value) {
+    parameters_add(w, key, label_number(value).chars);
 }

@@ -8,14 +8,10 @@
 #include "base/arena.h"
 #include "base/text.h"
 
-typedef struct {
-    const char *key, *value;
-} parameter;
-
 // All of it is valid UTF-8.
 typedef struct {
     const char *prompt, *negative_prompt; // never NULL
-    parameter *settings;                  // in the text's order; none if its last line has fewer than three
+    gesso_setting *settings;              // in the text's order; none if its last line has fewer than three
     int count;
     arena memory;
 } parameters;
@@ -39,5 +35,12 @@ typedef struct {
 parameters_writer parameters_begin(text *out, const char *prompt, const char *negative_prompt);
 void parameters_add(parameters_writer *w, const char *key, const char *value);
 void parameters_add_integer(parameters_writer *w, const char *key, int64_t value);
-// As Python prints it, with the fewest digits that read back as the same number.
 void parameters_add_number(parameters_writer *w, const char *key, float value);
+
+typedef struct {
+    char chars[40];
+} number_label;
+
+// As Python prints it, with the fewest digits that read back as the same number.
+number_label label_number(float value);
+number_label label_double(double value);
