@@ -10,13 +10,6 @@ static gesso_format parse_format(const char *name) {
     return GESSO_FORMAT_SAFETENSORS;
 }
 
-static bool is_engine(const char *path) {
-    gesso_file_info *file = identify_file(path);
-    const bool found = file && strcmp(file->kind, "engine") == 0;
-    gesso_file_info_free(file);
-    return found;
-}
-
 void run_convert(const settings *s) {
     const double start = seconds_now();
     gesso_error error;
@@ -28,7 +21,8 @@ void run_convert(const settings *s) {
     if (!s->output) quit(EXIT_USAGE, "name what to write, with -o");
     if (options.format == GESSO_FORMAT_SAFETENSORS) check(gesso_check_writable(s->output, &error), &error);
     // The precision picks among a folder's variants. An engine has only the one that it was compiled in.
-    const bool engines = is_engine(s->model) || is_engine(s->vae) || is_engine(s->text_encoder);
+    const bool engines =
+        is_engine(s->model) || is_engine(s->vae) || is_engine(s->text_encoder) || is_engine(s->text_encoder_2);
     opening.precision = engines ? GESSO_PRECISION_DEFAULT : options.precision;
 
     gesso_model *model = open_model(s, &opening);

@@ -45,6 +45,7 @@ gesso_open_options open_options(const settings *s) {
     o.part = s->part;
     o.vae = s->vae;
     o.text_encoder = s->text_encoder;
+    o.text_encoder_2 = s->text_encoder_2;
     o.config = s->config;
     o.family = s->family;
     o.prediction = parse_prediction(s->prediction);
@@ -101,6 +102,13 @@ gesso_file_info *identify_file(const char *path) {
     gesso_error error;
     if (is_regular_file(path)) check(gesso_identify(path, &info, &error), &error);
     return info;
+}
+
+bool is_engine(const char *path) {
+    gesso_file_info *file = identify_file(path);
+    const bool found = file && strcmp(file->kind, "engine") == 0;
+    gesso_file_info_free(file);
+    return found;
 }
 
 gesso_context *create_context(gesso_model *model, const char *part) {

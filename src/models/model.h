@@ -10,7 +10,7 @@
 
 // Zero or NULL leaves each to the model.
 typedef struct {
-    const char *part, *vae, *text_encoder;
+    const char *part, *vae, *text_encoders[TEXT_ENCODERS];
     dtype precision; // DTYPE_NONE: an engine's own, or fp16
     int clip_skip;
     const char *config, *family, *prediction; // the last is a prediction_type
@@ -32,7 +32,7 @@ typedef struct {
 } model_part;
 
 typedef struct {
-    model_source source, vae_source, text_source, control_sources[CONTROL_PARTS];
+    model_source source, vae_source, text_sources[TEXT_ENCODERS], control_sources[CONTROL_PARTS];
     document_set documents;
     const family *family;
     clip_config clip[TEXT_ENCODERS];
@@ -57,6 +57,10 @@ bool model_read_configs(model *m, gesso_error *err);
 // Whether its source has it, which may be known before the part is opened.
 bool model_has_part(const model *m, part_id id);
 int model_pixels_per_cell(const model *m);
+// The model that a part was taken from, here or when its engine was compiled; "" if it is the model's own.
+const char *model_lender(const model *m, part_id part);
+// Refuses to let a file be written that the model is read from. An engine may take a new engine of all of its parts.
+bool model_check_output(const model *m, const char *path, bool as_engine, gesso_error *err);
 // NULL if the model has none of that name.
 const document *model_document(const model *m, const char *name);
 // One that the model lacks has no keys.

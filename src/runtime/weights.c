@@ -91,7 +91,7 @@ static void evict_source(const stored_weight *w) {
 static bool store_original(const stored_weight *w, void *to, pool *threads, gesso_error *err) {
     const bool ok = pack_weight(&(tensor_view){w->type, to}, &w->source, w->name, threads, err);
     evict_source(w);
-    return ok;
+    return ok || (w->may_be_nan && err->status == GESSO_NOT_FINITE);
 }
 
 static bool store_patched(const stored_weight *w, const weight_patch *patches, void *to, merger m, gesso_error *err) {

@@ -13,6 +13,7 @@ typedef struct {
     tensor_type type;   // as stored
     tensor_view source; // in a mapped file, or in `replacement`; used where it lies if it is already of that type
     void *replacement;
+    bool may_be_nan; // since only outputs that few callers want depend on it
     const weight_patch *patches;
     // While the set is held.
     void *data;
