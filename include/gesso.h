@@ -364,10 +364,11 @@ typedef enum gesso_rng {
 // Whose meaning a setting has where the two tools differ.
 typedef enum gesso_compat { GESSO_COMPAT_DIFFUSERS, GESSO_COMPAT_A1111 } gesso_compat;
 
-// Of a picture that goes in, only the size, the channels and the pixels are read, so it can be the caller's own.
+// A caller may fill in one of its own, to start from, as a mask or a hint, or to save. The library then reads the size,
+// the channels and the pixels, and to save it also `parameters`, which may be NULL. Never give it to gesso_image_free.
 typedef struct gesso_image {
     int width, height;
-    int channels;    // grey, grey and alpha, RGB, or RGBA; a generated picture is RGB
+    int channels;    // 1 to 4: grey, grey and alpha, RGB, or RGBA; a generated picture is RGB
     uint8_t *pixels; // from the top row down, with no padding; alpha is not premultiplied
     int64_t seed;
     char *parameters;     // its settings, in A1111's format
@@ -383,8 +384,8 @@ typedef enum gesso_filter { GESSO_FILTER_NONE, GESSO_FILTER_CANNY } gesso_filter
 
 typedef struct gesso_control {
     size_t size;
-    gesso_model *net;         // a ControlNet from gesso_open, which any number of models may share; NULL: the model's own
-    const char *part;         // which of its ControlNets; NULL: "controlnet"
+    gesso_model *net; // a ControlNet from gesso_open, which any number of models may share; NULL: the model's own
+    const char *part; // which of its ControlNets; NULL: "controlnet"
     const gesso_image *image; // NULL: the init_image
     double strength;
     double start, end;   // from 0 to 1: the share of the steps that it steers
@@ -465,7 +466,7 @@ typedef struct gesso_generate_options {
     int noise_level;
     int tile_size; // in pixels of the init_image
 
-    int batch_size; // how many of gesso_generate_many's pictures are sampled together
+    int batch_size;                    // how many of gesso_generate_many's pictures are sampled together
     gesso_preview_callback on_preview; // after each step, for each picture
     void *user;                        // for on_preview
 } gesso_generate_options;
@@ -526,8 +527,8 @@ GESSO_API gesso_status gesso_context_create(gesso_model *model, const char *part
 GESSO_API void gesso_context_destroy(gesso_context *context);
 GESSO_API const gesso_part *gesso_context_part(const gesso_context *context);
 
-// Compiles the part for the inputs' shapes. Only their names and shapes are read. Beside its listed inputs, a UNet takes
-// all of a ControlNet's outputs, or none.
+// Compiles the part for the inputs' shapes. Only their names and shapes are read. Beside its listed inputs, a UNet
+// takes all of a ControlNet's outputs, or none.
 GESSO_API gesso_status gesso_context_bind(gesso_context *context, const gesso_tensor *inputs, size_t count,
                                           gesso_error *error);
 

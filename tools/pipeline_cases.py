@@ -131,7 +131,10 @@ CASES = {
     "control-canny": replace(STEERED, controls=(Control("control-sd1", canny=True),)),
     "control-resized": replace(STEERED, size=(48, 56)),
     "control-in-the-middle": replace(STEERED, controls=(Control("control-sd1", 1.3, 0.2, 0.6),)),
-    "control-two": replace(STEERED, controls=(Control("control-sd1", 0.7, 0, 0.6), Control("shuffling", 0.4, 0.4, 0.8))),
+    "control-two": replace(STEERED, controls=(Control("control-sd1", 0.7, 0, 0.6), Control("bgr", 0.4, 0.4, 0.8))),
+    "control-shuffle": replace(STEERED, controls=(Control("shuffling", 0.9),)),
+    "control-shuffle-unguided": replace(STEERED, controls=(Control("shuffling"),), guidance=1),
+    "control-shuffle-second": replace(STEERED, controls=(Control("control-sd1", 0.7), Control("shuffling", 0.5))),
     "control-apart": replace(STEERED, controls=(Control("bgr", 0.7, 0, 0.2), Control("control-sd1", 0.4, 0.6))),
     **{
         f"control-with-{net}": replace(STEERED, family=CONTROL_NETS[net][0], controls=(Control(net),))

@@ -7,6 +7,8 @@
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 #define PRINTF_LIKE(index) __attribute__((format(printf, index, (index) + 1)))
 
+#define DEFAULT_UPSCALER "stabilityai/stable-diffusion-x4-upscaler"
+
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };
 enum { MAX_TENSORS = 288, PATH_BYTES = 4096 };
 
@@ -50,7 +52,7 @@ typedef struct {
 #include "options.def"
 #undef OPTION
 #undef GROUP
-    bool given[MAX_OPTIONS];    // on the command line
+    bool given[MAX_OPTIONS]; // on the command line
     bool upscaling;
     gesso_parameters *original; // what --from read
 } settings;
@@ -67,6 +69,9 @@ settings parse_options(const command *c, int argc, char **argv);
 void print_help(const command *c);
 // These name a flag of 'gesso generate', without its dashes. One that takes no value is set to "true" or "false".
 void set_flag(settings *s, const char *name, const char *value);
+// As if it were on the command line. `index` counts the values of a flag that is repeated.
+void give_flag(settings *s, const char *name, int index, const char *value);
+bool is_repeatable(const char *name);
 bool was_given(const settings *s, const char *name);
 // Whether there is such a flag, and it may change from one picture to the next.
 bool is_picture_flag(const char *name);
@@ -121,9 +126,9 @@ void release_tensors(gesso_tensor *tensors, size_t count);
 
 // ---- sampling.c ----
 
-// The options keep pointing at a list of sigmas, which lasts until the next call.
 // For a NUMBER flag.
 double given_or(double value, double usual);
+// The options keep pointing at a list of sigmas, which lasts until the next call.
 void choose_sampling(const settings *s, gesso_generate_options *o);
 // A model that was distilled for few steps brings its own defaults.
 void suit_model(const settings *s, const gesso_model_info *info, gesso_generate_options *o);
@@ -148,8 +153,10 @@ typedef struct {
 
 typedef struct {
     gesso_model *model;
-    json_t *pictures; // for --json
-    int next;         // where the search for a free name goes on
+    json_t *pictures;                                          // for --json
+    int next;                                                  // where the search for a free name goes on
+    void (*on_saved)(void *user, int index, const char *path); // may be NULL
+    void *user;
 } painter;
 
 gesso_generate_options generate_options(const settings *s);
@@ -157,8 +164,8 @@ gesso_generate_options generate_options(const settings *s);
 bool names_folder(const settings *s);
 file_name picture_name(const settings *s, int index, int *next);
 void check_outputs(const settings *s, int count);
-// Paints and saves the pictures from number `first` on, and returns the last one's name.
-file_name paint_pictures(painter *p, const settings *s, gesso_generate_options *options, int first, int count);
+// Paints and saves the pictures from number `first` on.
+void paint_pictures(painter *p, const settings *s, gesso_generate_options *options, int first, int count);
 
 // ---- inputs.c ----
 

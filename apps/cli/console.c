@@ -111,8 +111,8 @@ static label describe_progress(const gesso_progress *p, double elapsed) {
 }
 
 static void draw_progress(const gesso_progress *p, double elapsed) {
-    static const char *const verbs[] = {"downloading", "loading",  "reading the prompt",
-                                        "sampling",    "decoding", "writing", "encoding the picture"};
+    static const char *const verbs[] = {"downloading", "loading", "reading the prompt",  "sampling",
+                                        "decoding",    "writing", "encoding the picture"};
     const bool named = p->stage == GESSO_STAGE_DOWNLOAD || p->stage == GESSO_STAGE_LOAD;
     const label state = describe_progress(p, elapsed);
     if (!console.terminal) {

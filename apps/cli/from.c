@@ -1,5 +1,5 @@
 // --from: the settings of a picture, or of a pasted parameters text, become the flags that were not given.
-#include "cli.h"
+#include "from.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,21 +7,12 @@
 #include <strings.h>
 #include <unistd.h>
 
-typedef struct {
-    settings *settings;
-    const gesso_parameters *text;
-    bool is_ours;
-} origin;
-
-// Returns whether the value is honoured.
-typedef bool key_reader(const origin *o, const char *flag, const char *value);
-
-static bool as_it_is(const origin *o, const char *flag, const char *value) {
+bool as_it_is(const origin *o, const char *flag, const char *value) {
     if (!was_given(o->settings, flag)) set_flag(o->settings, flag, value);
     return true;
 }
 
-static bool no_effect(const origin *o, const char *flag, const char *value) {
+bool no_effect(const origin *o, const char *flag, const char *value) {
     return true;
 }
 
@@ -37,13 +28,15 @@ static bool if_known(const origin *o, const char *flag, const char *value) {
     return was_given(o->settings, flag) || (!gesso_generate_check(&trial, NULL) && as_it_is(o, flag, value));
 }
 
-// A1111 rounds a side down to a multiple of 8.
+// A1111 rounds a side down to a multiple of 8. An upscaler's size follows from its picture.
 static bool read_size(const origin *o, const char *flag, const char *value) {
+    settings *s = o->settings;
     char *end;
     const long width = strtol(value, &end, 10), height = *end == 'x' ? strtol(end + 1, &end, 10) : 0;
-    if (*end || width < 8 || height < 8 || width > INT32_MAX || height > INT32_MAX) return false;
-    if (!o->settings->width) o->settings->width = (int)width / 8 * 8;
-    if (!o->settings->height) o->settings->height = (int)height / 8 * 8;
+    const int multiple = o->is_ours && (s->init_image || s->control_images.count) ? 1 : 8;
+    if (*end || width < multiple || height < multiple || width > INT32_MAX || height > INT32_MAX) return false;
+    if (!s->width && !s->upscaling) s->width = (int)width / multiple * multiple;
+    if (!s->height && !s->upscaling) s->height = (int)height / multiple * multiple;
     return true;
 }
 
@@ -77,26 +70,30 @@ static bool read_sigmas(const origin *o, const char *flag, const char *value) {
 }
 
 // A picture never chooses a file outside the current folder, or a download.
-static bool read_model(const origin *o, const char *flag, const char *value) {
-    static const char *const ENDINGS[] = {"", ".gesso", ".safetensors", ".ckpt", ".gguf"};
-    static char path[PATH_BYTES];
-    if (was_given(o->settings, flag) || strcmp(value, strchr(GESSO_DEFAULT_MODEL, '/') + 1) == 0) return true;
-    for (size_t i = 0; i < COUNT_OF(ENDINGS) && *value != '.' && !strchr(value, '/'); i++) {
-        snprintf(path, sizeof path, "%s%s", value, ENDINGS[i]);
-        if (access(path, F_OK) == 0 || strcmp(path, "demo") == 0) return as_it_is(o, flag, path);
-    }
+bool find_model(const char *name, file_name *path) {
+    static const char *const ENDINGS[] = {"", ".gesso", ".safetensors", ".ckpt", ".pth", ".gguf"};
+    const char *hash = strrchr(name, '[');
+    const int lengths[] = {(int)strlen(name), hash && hash > name + 1 ? (int)(hash - name) - 1 : 0};
+    for (size_t i = 0; i < COUNT_OF(lengths) && lengths[i] && *name != '.' && !strchr(name, '/'); i++)
+        for (size_t j = 0; j < COUNT_OF(ENDINGS); j++) {
+            snprintf(path->chars, PATH_BYTES, "%.*s%s", lengths[i], name, ENDINGS[j]);
+            if (access(path->chars, F_OK) == 0 || strcmp(path->chars, "demo") == 0) return true;
+        }
     return false;
+}
+
+static bool read_model(const origin *o, const char *flag, const char *value) {
+    static file_name path;
+    const char *usual = strchr(o->settings->upscaling ? DEFAULT_UPSCALER : GESSO_DEFAULT_MODEL, '/') + 1;
+    return was_given(o->settings, flag) || strcmp(value, usual) == 0 ||
+           (find_model(value, &path) && as_it_is(o, flag, path.chars));
 }
 
 static bool by_flag_alone(const origin *o, const char *flag, const char *value) {
     return was_given(o->settings, flag);
 }
 
-static const struct {
-    const char *key;
-    key_reader *read;
-    const char *flag;
-} KEYS[] = {
+static const known_key KEYS[] = {
     {"Steps", as_it_is, "steps"},
     {"Sampler", if_known, "sampler"},
     {"Schedule type", if_known, "schedule"},
@@ -144,7 +141,8 @@ static const struct {
 static bool honour(const origin *o, const gesso_setting *setting) {
     for (size_t i = 0; i < COUNT_OF(KEYS); i++)
         if (strcasecmp(KEYS[i].key, setting->key) == 0) return KEYS[i].read(o, KEYS[i].flag, setting->value);
-    return false;
+    const known_key *other = find_picture_key(setting->key);
+    return other && other->read(o, other->flag, setting->value);
 }
 
 static bool looks_like_picture(const char *path) {
@@ -192,11 +190,13 @@ settings repeat_settings(const settings *flags) {
     if (!s.prompt) s.prompt = text->prompt;
     if (!s.negative_prompt) s.negative_prompt = text->negative_prompt;
     if (!s.compat && !o.is_ours) s.compat = "a1111";
+    repeat_controls(&o);
     for (const gesso_setting *setting = text->settings; setting < text->settings + text->count; setting++) {
         blame("--from: %s", setting->key);
         if (!honour(&o, setting)) note("warning: cannot honour %.80s: %.200s", setting->key, setting->value);
     }
     blame(NULL);
+    note_missing_pictures(&o);
     if (!o.is_ours && !flags->sampler) note_other_noise(s.sampler);
     return s;
 }

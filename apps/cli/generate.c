@@ -1,10 +1,13 @@
 #include "cli.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 static void check_length(int length) {
     if (length >= PATH_BYTES) quit(EXIT_USAGE, "the output's path is too long");
@@ -82,21 +85,44 @@ typedef struct {
     const settings *settings;
     int first;
     double started;
-    file_name name;
 } saving;
 
-static void save_image(const settings *s, const gesso_image *image, const char *path) {
+static gesso_status save_image(const settings *s, const gesso_image *image, const char *path, gesso_error *error) {
     gesso_save_options options;
-    gesso_error error;
     gesso_save_options_init(&options);
     if (s->quality) options.quality = s->quality;
-    check(gesso_image_save_with(image, &options, path, &error), &error);
+    return gesso_image_save_with(image, &options, path, error);
 }
 
 // Of each batch's first picture.
 static void save_preview(void *user, const gesso_preview *preview) {
     const settings *s = ((saving *)user)->settings;
-    if (!s->batch_size || preview->index % s->batch_size == 0) save_image(s, preview->image, s->preview);
+    gesso_error error;
+    if (!s->batch_size || preview->index % s->batch_size == 0)
+        check(save_image(s, preview->image, s->preview, &error), &error);
+}
+
+// Another run may be looking for a free name in the same folder, so an empty file holds this one for the picture.
+// Returns whether there is such a file; if it cannot be made, saving will say why.
+static bool claim_name(const settings *s, int index, int *next, file_name *name) {
+    int claim;
+    do {
+        *name = picture_name(s, index, next);
+        if (!names_folder(s)) return false;
+        claim = open(name->chars, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    } while (claim < 0 && errno == EEXIST);
+    if (claim >= 0) close(claim);
+    return claim >= 0;
+}
+
+static file_name save_as_next(painter *p, const settings *s, const gesso_image *image, int index) {
+    file_name name;
+    gesso_error error;
+    const bool claimed = claim_name(s, index, &p->next, &name);
+    const gesso_status status = save_image(s, image, name.chars, &error);
+    if (status && claimed) unlink(name.chars);
+    check(status, &error);
+    return name;
 }
 
 static bool save_picture(void *user, const gesso_image *image, int index) {
@@ -105,17 +131,17 @@ static bool save_picture(void *user, const gesso_image *image, int index) {
     painter *p = run->painter;
     gesso_error error;
     index += run->first;
-    run->name = picture_name(s, index, &p->next);
-    save_image(s, image, run->name.chars);
+    const file_name name = save_as_next(p, s, image, index);
     if (s->save_latents)
         check(gesso_tensor_save(&image->latents, numbered(s->save_latents, index + 1, s->count > 1).chars, &error),
               &error);
+    if (p->on_saved) p->on_saved(p->user, index, name.chars);
     const double seconds = seconds_now() - run->started;
     run->started += seconds;
     if (s->original && !json_array_size(p->pictures)) compare_with_original(s, image);
     note("%dx%d, seed %" PRId64 ", %.1f s", image->width, image->height, image->seed, seconds);
-    if (!s->json) puts(run->name.chars), fflush(stdout);
-    json_array_append_new(p->pictures, json_pack("{s:o, s:I, s:i, s:i, s:f, s:s}", "path", json_text(run->name.chars),
+    if (!s->json) puts(name.chars), fflush(stdout);
+    json_array_append_new(p->pictures, json_pack("{s:o, s:I, s:i, s:i, s:f, s:s}", "path", json_text(name.chars),
                                                  "seed", (json_int_t)image->seed, "width", image->width, "height",
                                                  image->height, "seconds", seconds, "parameters", image->parameters));
     return true;
@@ -126,10 +152,11 @@ static void check_purpose(const settings *s, const gesso_model_info *info) {
     if (s->upscaling && !upscaler)
         quit(EXIT_FAILED, "%s is not an upscaler (%s); to enlarge with it, use 'gesso generate -i' with -W", info->name,
              info->summary);
-    if (upscaler && !s->upscaling && s->init_image) quit(EXIT_USAGE, "%s is an upscaler; use 'gesso upscale'", info->name);
+    if (upscaler && !s->upscaling && s->init_image)
+        quit(EXIT_USAGE, "%s is an upscaler; use 'gesso upscale'", info->name);
 }
 
-file_name paint_pictures(painter *p, const settings *s, gesso_generate_options *options, int first, int count) {
+void paint_pictures(painter *p, const settings *s, gesso_generate_options *options, int first, int count) {
     gesso_error error;
     check_purpose(s, gesso_model_describe(p->model));
     attach_models(s, options);
@@ -138,7 +165,6 @@ file_name paint_pictures(painter *p, const settings *s, gesso_generate_options *
     options->user = &run;
     check(gesso_generate_many(p->model, options, count, save_picture, &run, &error), &error);
     options->user = NULL;
-    return run.name;
 }
 
 static void run_one_prompt(const settings *s) {
@@ -163,7 +189,7 @@ void run_generate(const settings *flags) {
 void run_upscale(const settings *flags) {
     settings s = *flags;
     s.upscaling = true;
-    if (!s.model) s.model = "stabilityai/stable-diffusion-x4-upscaler";
+    if (!s.model) s.model = DEFAULT_UPSCALER;
     if (!s.init_image && !s.prompt_file) quit(EXIT_USAGE, "name the picture to enlarge, with -i");
     if (!s.prompt && !s.from && !s.prompt_file) s.prompt = "";
     run_generate(&s);

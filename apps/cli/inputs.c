@@ -93,7 +93,8 @@ static double number_for(const char *flag, const string_list *values, int index,
 static void choose_filter(const char *text, gesso_control *c) {
     int thresholds[] = {c->canny_low, c->canny_high};
     const bool with_thresholds = strncmp(text, "canny:", 6) == 0 && parse_counts(text + 6, thresholds, 2) == 2;
-    c->filter = with_thresholds ? GESSO_FILTER_CANNY : (gesso_filter)choose("control-filter", text, "none|canny|canny:LOW:HIGH");
+    c->filter = with_thresholds ? GESSO_FILTER_CANNY
+                                : (gesso_filter)choose("control-filter", text, "none|canny|canny:LOW:HIGH");
     c->canny_low = thresholds[0];
     c->canny_high = thresholds[1];
 }
@@ -101,7 +102,8 @@ static void choose_filter(const char *text, gesso_control *c) {
 unsigned choose_pooling(const settings *s, int count) {
     unsigned pooled = 0;
     for (int i = 0; i < count && i < GESSO_MAX_CONTROLS; i++)
-        pooled |= (unsigned)choose("control-pooling", value_for("control-pooling", &s->control_pooling, i, count), "auto|average")
+        pooled |= (unsigned)choose("control-pooling", value_for("control-pooling", &s->control_pooling, i, count),
+                                   "auto|average")
                   << i;
     return pooled;
 }
@@ -109,13 +111,15 @@ unsigned choose_pooling(const settings *s, int count) {
 // Without --control-net, these are the model's own.
 int count_controls(const settings *s) {
     if (s->control_nets.count) return s->control_nets.count;
-    const int named = s->control_images.count > s->control_filters.count ? s->control_images.count : s->control_filters.count;
+    const int named =
+        s->control_images.count > s->control_filters.count ? s->control_images.count : s->control_filters.count;
     return named ? named : s->canny;
 }
 
 static void choose_controls(const settings *s, gesso_generate_options *o) {
-    static const char *const OWN_PARTS[GESSO_MAX_CONTROLS] = {"controlnet",   "controlnet_2", "controlnet_3", "controlnet_4",
-                                                              "controlnet_5", "controlnet_6", "controlnet_7", "controlnet_8"};
+    static const char *const OWN_PARTS[GESSO_MAX_CONTROLS] = {"controlnet",   "controlnet_2", "controlnet_3",
+                                                              "controlnet_4", "controlnet_5", "controlnet_6",
+                                                              "controlnet_7", "controlnet_8"};
     const int count = count_controls(s);
     if (count > GESSO_MAX_CONTROLS) quit(EXIT_USAGE, "a run takes up to %d ControlNets", GESSO_MAX_CONTROLS);
     for (int i = 0; i < count; i++) {
@@ -142,7 +146,8 @@ static void require_with(const settings *s, bool present, const char *needed, co
 
 static void check_company(const settings *s) {
     require_with(s, s->init_image, "a picture; give one with -i", (const char *[]){"strength", NULL});
-    require_with(s, s->mask || s->mask_alpha || s->outpaint, "--mask", (const char *[]){"mask-blur", "mask-fill", NULL});
+    require_with(s, s->mask || s->mask_alpha || s->outpaint, "--mask",
+                 (const char *[]){"mask-blur", "mask-fill", NULL});
     require_with(s, s->mask || s->mask_alpha, "--mask", (const char *[]){"mask-invert", NULL});
     require_with(s, s->only_masked, "--only-masked", (const char *[]){"mask-padding", NULL});
     require_with(s, count_controls(s), "--control-image",
@@ -150,7 +155,9 @@ static void check_company(const settings *s) {
     require_with(s, s->refiner, "--refiner", (const char *[]){"refiner-at", NULL});
     require_with(s, !isnan(s->hires_scale), "--hires-scale",
                  (const char *[]){"hires-steps", "hires-strength", "hires-upscaler", NULL});
+    require_with(s, s->upscaling, "'gesso upscale'", (const char *[]){"noise-level", "tile-size", NULL});
     if (s->strength < 0) quit(EXIT_USAGE, "--strength goes from 0 to 1");
+    if (s->hires_scale < 1) quit(EXIT_USAGE, "--hires-scale must be at least 1");
     if (s->quality > 100) quit(EXIT_USAGE, "--quality goes from 1 to 100");
     if (s->noise_level != trunc(s->noise_level) && !isnan(s->noise_level))
         quit(EXIT_USAGE, "--noise-level takes a whole number");
@@ -205,6 +212,7 @@ void attach_models(const settings *s, gesso_generate_options *options) {
     for (int i = 0; i < s->control_nets.count; i++) {
         o.control_pooling = choose_pooling(s, s->control_nets.count) >> i & 1;
         if (!held.nets[i]) check(gesso_open(s->control_nets.items[i], &o, &held.nets[i], &error), &error);
+        if (s->keep_parts) check(gesso_load_part(held.nets[i], o.part, &error), &error);
         held.controls[i].net = held.nets[i];
     }
 }

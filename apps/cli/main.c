@@ -5,8 +5,10 @@
 #include <string.h>
 
 static const command COMMANDS[] = {
-    {"generate", GENERATE | PAINT, "-p PROMPT [-m MODEL] [-i PICTURE [--mask MASK]] [-o FILE.png]", "Paint a picture from a prompt, or repaint one", run_generate},
-    {"upscale", GENERATE | UPSCALE, "-m MODEL -i PICTURE -p PROMPT [-o FILE.png]", "Enlarge a picture with the x4 diffusion upscaler", run_upscale},
+    {"generate", GENERATE | PAINT, "-p PROMPT [-m MODEL] [-i PICTURE [--mask MASK]] [-o FILE.png]",
+     "Paint a picture from a prompt, or repaint one", run_generate},
+    {"upscale", GENERATE | UPSCALE, "-m MODEL -i PICTURE -p PROMPT [-o FILE.png]",
+     "Enlarge a picture with the x4 diffusion upscaler", run_upscale},
     {"compile", COMPILE, "-m MODEL -o FILE.gesso", "Write an engine, of a whole model or of one part", run_compile},
     {"run", RUN, "-m MODEL [--part PART] --input NAME=FILE.npy... -o DIR", "Run one network on NumPy files",
      run_network},

@@ -156,6 +156,20 @@ void set_flag(settings *s, const char *name, const char *value) {
     store(s, o, value);
 }
 
+void give_flag(settings *s, const char *name, int index, const char *value) {
+    const option_entry *o = entry_named(name, &(const char *){0});
+    if (index && o)
+        store(s, o, value);
+    else
+        set_flag(s, name, value);
+    s->given[o - OPTIONS] = true;
+}
+
+bool is_repeatable(const char *name) {
+    const option_entry *o = entry_named(name, &(const char *){0});
+    return o && o->kind == LIST;
+}
+
 bool was_given(const settings *s, const char *name) {
     const option_entry *o = entry_named(name, &(const char *){0});
     return o && s->given[o - OPTIONS];
@@ -168,7 +182,8 @@ static bool is_among(const char *word, const char *const *words) {
 
 static bool concerns_the_run(const char *name, const char *group) {
     return strcmp(group, "Everywhere") == 0 ||
-           is_among(name, (const char *[]){"prompt-file", "from", "keep-parts", "cache-dir", "batch-size", "preview", NULL});
+           is_among(name,
+                    (const char *[]){"prompt-file", "from", "keep-parts", "cache-dir", "batch-size", "preview", NULL});
 }
 
 bool is_picture_flag(const char *name) {

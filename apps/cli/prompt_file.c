@@ -75,7 +75,9 @@ static void read_object(const char *line, settings *s, json_t *kept) {
         if (!is_picture_flag(flag))
             quit(EXIT_USAGE, "\"%s\" is not a setting of one picture; the keys are flags, such as \"negative_prompt\"",
                  key);
-        if (!json_is_null(value)) set_flag(s, flag, flag_value(flag, value, kept));
+        const bool repeated = json_is_array(value) && is_repeatable(flag);
+        for (int i = 0; i < (repeated ? (int)json_array_size(value) : !json_is_null(value)); i++)
+            give_flag(s, flag, i, flag_value(flag, repeated ? json_array_get(value, i) : value, kept));
     }
     if (!s->prompt) quit(EXIT_USAGE, "it has no \"prompt\"");
 }
@@ -132,25 +134,44 @@ static uint64_t fingerprint_of(const job *j, int index) {
     return fingerprint_settings(&s);
 }
 
-static void run_job(const job *j, painter *p, journal *finished, json_t *earlier) {
+typedef struct {
+    const job *job;
+    journal *finished;
+} progress;
+
+static void mark_finished(void *user, int index, const char *path) {
+    const progress *of = user;
+    journal_add(of->finished, fingerprint_of(of->job, index - of->job->first), path);
+}
+
+static void paint_stretch(const job *j, int from, int to, painter *p, journal *finished) {
     const settings *s = &j->settings;
+    if (from == to) return;
+    const gesso_open_options opening = open_options(s);
+    if (!p->model) p->model = open_model(s, &opening);
+    blame("%s, line %d", s->prompt_file, j->line);
+    gesso_generate_options options = generate_options(s);
+    suit_model(s, gesso_model_describe(p->model), &options);
+    if (options.seed >= 0) options.seed += from;
+    p->on_saved = mark_finished;
+    p->user = &(progress){j, finished};
+    paint_pictures(p, s, &options, j->first + from, to - from);
+    p->user = NULL;
+    blame(NULL);
+}
+
+// Unfinished pictures that follow each other are one run, so that they can share a batch.
+static void run_job(const job *j, painter *p, journal *finished, json_t *earlier) {
+    int from = 0;
     p->next = 1;
     for (int index = 0; index < j->count; index++) {
-        const uint64_t fingerprint = fingerprint_of(j, index);
         file_name name;
-        if (journal_claim(finished, fingerprint, &name)) {
-            json_array_append_new(earlier, json_text(name.chars));
-            continue;
-        }
-        const gesso_open_options opening = open_options(s);
-        if (!p->model) p->model = open_model(s, &opening);
-        blame("%s, line %d", s->prompt_file, j->line);
-        gesso_generate_options options = generate_options(s);
-        suit_model(s, gesso_model_describe(p->model), &options);
-        if (options.seed >= 0) options.seed += index;
-        journal_add(finished, fingerprint, paint_pictures(p, s, &options, j->first + index, 1).chars);
-        blame(NULL);
+        if (!journal_claim(finished, fingerprint_of(j, index), &name)) continue;
+        json_array_append_new(earlier, json_text(name.chars));
+        paint_stretch(j, from, index, p, finished);
+        from = index + 1;
     }
+    paint_stretch(j, from, j->count, p, finished);
 }
 
 void run_prompt_file(const settings *flags) {

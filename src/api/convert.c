@@ -15,7 +15,9 @@ static bool convert(const gesso_model *m, const gesso_convert_options *o, const 
     if (!model_check_output(m->model, path, false, err) || !check_convertible(m->model, err)) return false;
     // What is written has no checksums, so damage must not pass into it.
     for (part_id id = 0; id < PART_COUNT; id++)
-        if (m->model->parts[id].present && !engine_verify(m->model->parts[id].source, m->model->parts[id].id_in_source, err)) return false;
+        if (m->model->parts[id].present &&
+            !engine_verify(m->model->parts[id].source, m->model->parts[id].id_in_source, err))
+            return false;
     const dtype floats_as = o->precision == GESSO_PRECISION_FP16 ? DTYPE_F16 : DTYPE_F32;
     return (o->format == GESSO_FORMAT_DIFFUSERS ? write_diffusers : write_single_file)(m->model, path, floats_as,
                                                                                        &m->options.observer, err);

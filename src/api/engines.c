@@ -35,7 +35,8 @@ gesso_status gesso_verify(gesso_model *m, gesso_error *error) {
               (m->info.engine_version ||
                FAIL(&err, GESSO_UNSUPPORTED, "%s is not an engine, and has no checksums", m->info.name));
     for (part_id id = 0; ok && id < PART_COUNT; id++)
-        ok = !m->model->parts[id].present || engine_verify(m->model->parts[id].source, m->model->parts[id].id_in_source, &err);
+        ok = !m->model->parts[id].present ||
+             engine_verify(m->model->parts[id].source, m->model->parts[id].id_in_source, &err);
     return conclude(ok, &err, error);
 }
 

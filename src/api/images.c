@@ -17,7 +17,8 @@ static bool decode_image(bytes file, const char *name, gesso_image **out, gesso_
     raster r = {0};
     if (picture_decode(file, name, &facts, &r, err) && (*out = allocate(1, sizeof **out, err))) {
         if (!facts.parameters.length) text_free(&facts.parameters);
-        **out = (gesso_image){r.width, r.height, r.channels, r.pixels, .seed = -1, .parameters = facts.parameters.chars};
+        **out =
+            (gesso_image){r.width, r.height, r.channels, r.pixels, .seed = -1, .parameters = facts.parameters.chars};
         return true;
     }
     raster_free(&r);
@@ -50,10 +51,12 @@ static bool encode_image(const gesso_image *image, const gesso_save_options *opt
     if (!require(image, "image", err) || !check_image(image, "image", err) || !read_options(&o, options, err))
         return false;
     if (o.quality < 1 || o.quality > BEST_QUALITY)
-        return FAIL(err, GESSO_INVALID_ARGUMENT, "the quality is %d, but must be from 1 to %d", o.quality, BEST_QUALITY);
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "the quality is %d, but must be from 1 to %d", o.quality,
+                    BEST_QUALITY);
     const picture_codec *codec = o.format ? codec_named(o.format) : path ? codec_of_path(path, err) : &png_codec;
     if (!codec)
-        return o.format && FAIL(err, GESSO_INVALID_ARGUMENT, "there is no format '%s'; choose png, jpeg or webp", o.format);
+        return o.format &&
+               FAIL(err, GESSO_INVALID_ARGUMENT, "there is no format '%s'; choose png, jpeg or webp", o.format);
     const raster r = raster_of(image);
     text parameters = {0};
     if (image->parameters) append_valid_utf8(&parameters, image->parameters);

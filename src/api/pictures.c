@@ -101,9 +101,10 @@ static bool run_locked(gesso_model *m, request *r, int count, const picture_sink
     if (!open_pipeline(m, err) || !find_models(m, r, err) || !check_request_suits(r, m->model, err) ||
         (refiner && !open_pipeline(refiner, err)))
         return false;
-    const bool ok = begin_addons(m, r, err) &&
-                    (m->model->family->upscales ? upscale(m->pipeline, r, count, sink, err)
-                                                : paint(m->pipeline, refiner ? refiner->pipeline : NULL, r, count, sink, err));
+    const bool ok =
+        begin_addons(m, r, err) &&
+        (m->model->family->upscales ? upscale(m->pipeline, r, count, sink, err)
+                                    : paint(m->pipeline, refiner ? refiner->pipeline : NULL, r, count, sink, err));
     return end_addons(m, ok, err);
 }
 

@@ -20,6 +20,7 @@ bool canvas_enlarge(const canvas *small, double scale, int cell, canvas *c, gess
 void canvas_free(canvas *c);
 
 // A ControlNet's hint, in the frame.
-bool canvas_hint(const canvas *c, const request *r, const gesso_control *control_options, raster *out, gesso_error *err);
+bool canvas_hint(const canvas *c, const request *r, const gesso_control *control_options, raster *out,
+                 gesso_error *err);
 // Replaces a painted frame with the result.
 bool canvas_finish(const canvas *c, raster *frame, gesso_error *err);

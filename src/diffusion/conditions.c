@@ -28,7 +28,8 @@ static bool write_rows(const destination *to, const float *rows, size_t width, g
     if (to->pictures == 1) return session_write(to->session, to->input, DTYPE_F32, rows, err);
     const size_t count = (size_t)to->prompts * to->pictures;
     float *all = allocate(count, width * sizeof(float), err);
-    for (size_t i = 0; all && i < count; i++) memcpy(all + i * width, rows + i / to->pictures * width, width * sizeof(float));
+    for (size_t i = 0; all && i < count; i++)
+        memcpy(all + i * width, rows + i / to->pictures * width, width * sizeof(float));
     const bool ok = all && session_write(to->session, to->input, DTYPE_F32, all, err);
     free(all);
     return ok;

@@ -14,4 +14,5 @@ typedef struct {
 // those for the next.
 void condition_shapes(const model *m, const picture_conditions *c, int pictures, shape *shapes);
 // Writes them to the inputs of the session's network, from `first_input` on.
-bool write_conditions(const model *m, const picture_conditions *c, int pictures, session *s, int first_input, gesso_error *err);
+bool write_conditions(const model *m, const picture_conditions *c, int pictures, session *s, int first_input,
+                      gesso_error *err);

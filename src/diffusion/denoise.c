@@ -23,7 +23,8 @@ static float strength_at(const denoising *d, int control_index, int stage) {
 // A bit for each.
 static unsigned controls_at(const denoising *d, int stage) {
     unsigned active = 0;
-    for (int i = 0; d->hints && i < d->request->control_count; i++) active |= (unsigned)(strength_at(d, i, stage) != 0) << i;
+    for (int i = 0; d->hints && i < d->request->control_count; i++)
+        active |= (unsigned)(strength_at(d, i, stage) != 0) << i;
     return active;
 }
 
@@ -42,6 +43,15 @@ static void begin_segment(segment *g, const denoising *d, int pictures, int firs
 
 static int rows_per_step(const segment *g) {
     return unet_rows_per_step(&g->denoising->model->unet, g->denoising->conditions.text->prompts * g->pictures);
+}
+
+// A ControlNet that pools was trained to steer the prompt alone, so the negative prompt's rows get no strength.
+static int unsteered_rows(const segment *g, int guest) {
+    return g->step->controls[guest]->pooled ? (g->denoising->conditions.text->prompts - 1) * g->pictures : 0;
+}
+
+static int strength_rows(const segment *g, int guest) {
+    return unsteered_rows(g, guest) ? unsteered_rows(g, guest) + g->pictures : 1;
 }
 
 static bool rescales(const denoising *d) {
@@ -81,7 +91,7 @@ static input_shapes step_shapes(const segment *g) {
     for (int i = 0; i < g->step->network.guest_count; i++) {
         shape *own = shapes.of + step_control_inputs(g->step, i);
         own[CONTROL_HINT] = SHAPE(1, RGB, height * cell, width * cell);
-        own[CONTROL_STRENGTH] = SHAPE(1);
+        own[CONTROL_STRENGTH] = SHAPE(strength_rows(g, i), 1, 1, 1);
     }
     return shapes;
 }
@@ -151,17 +161,25 @@ static bool follow_prompt(const segment *g, session *s, int index, gesso_error *
            session_run_hoisted(s, err);
 }
 
+static bool write_strengths(const segment *g, session *s, int stage, gesso_error *err) {
+    float strengths[MAX_PROMPTS * MAX_BATCH_SIZE];
+    for (int i = 0; i < g->step->network.guest_count; i++) {
+        for (int row = 0; row < strength_rows(g, i); row++)
+            strengths[row] = row < unsteered_rows(g, i) ? 0 : strength_at(g->denoising, g->controls[i], stage);
+        if (!session_write(s, step_control_inputs(g->step, i) + CONTROL_STRENGTH, DTYPE_F32, strengths, err))
+            return false;
+    }
+    return true;
+}
+
 static bool run_stage(const segment *g, session *s, int index, gesso_error *err) {
     const denoising *d = g->denoising;
     const stage_matrices m = sampling_stage_matrices(&d->plan.stages[index], d->plan.registers);
-    const float known[] = {1, (float)(index + 1 < d->plan.count ? d->plan.stages[index + 1].sigma : d->plan.last_sigma)};
+    const float known[] = {1,
+                           (float)(index + 1 < d->plan.count ? d->plan.stages[index + 1].sigma : d->plan.last_sigma)};
     int32_t rows[MAX_PROMPTS * MAX_BATCH_SIZE];
     for (int i = 0; i < rows_per_step(g); i++) rows[i] = index * rows_per_step(g) + i;
-    for (int i = 0; i < g->step->network.guest_count; i++)
-        if (!session_write(s, step_control_inputs(g->step, i) + CONTROL_STRENGTH, DTYPE_F32,
-                           &(float){strength_at(d, g->controls[i], index)}, err))
-            return false;
-    return session_write(s, STEP_ROWS, DTYPE_I32, rows, err) &&
+    return write_strengths(g, s, index, err) && session_write(s, STEP_ROWS, DTYPE_I32, rows, err) &&
            session_write(s, STEP_INPUT_MIX, DTYPE_F32, m.input, err) &&
            session_write(s, STEP_DENOISING_MIX, DTYPE_F32, m.denoise, err) &&
            session_write(s, STEP_UPDATE, DTYPE_F32, m.update, err) &&
@@ -171,11 +189,14 @@ static bool run_stage(const segment *g, session *s, int index, gesso_error *err)
 
 static bool show_previews(const denoising *d, session *s, const latent_batch *b, int done, float *denoised,
                           gesso_error *err) {
+    const gesso_generate_options *o = &d->request->options;
     const planes one = {(int)d->latents.dims[1], (int)d->latents.dims[2], (int)d->latents.dims[3]};
     if (!session_read(s, STEP_DENOISED, DTYPE_F32, denoised, err)) return false;
     for (int i = 0; i < b->count; i++) {
         const planes picture = {one.count, one.height, one.width, denoised + i * planes_size(&one)};
-        if (!preview_show(d->previewer, &picture, &d->request->options, b->first + i, done, d->total, err)) return false;
+        const gesso_image image = {one.width, one.height, RGB, b->preview, .seed = o->seed + b->first + i};
+        preview_draw(d->previewer, &picture, image.pixels);
+        o->on_preview(o->user, &(gesso_preview){&image, b->first + i, done, d->total});
     }
     return true;
 }

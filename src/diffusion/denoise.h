@@ -16,6 +16,7 @@ typedef struct {
     // Where the denoising takes them. The others are as step.h has them.
     float *beside, *known;
     const float *repainted;
+    uint8_t *preview; // room for one
 } latent_batch;
 
 // A stretch of a schedule: from step `first` up to but not including `end`.
@@ -40,7 +41,7 @@ typedef struct {
 // Call denoise_free even after a failure.
 bool denoise_plan(denoising *d, gesso_error *err);
 bool denoise_check(const denoising *d, session *s, gesso_error *err);
-// Takes clean latents plus plan.first_sigma times noise, and leaves them with plan.last_sigma, still to be multiplied by
-// plan.result_scale. A picture from nothing starts as unit noise times plan.noise_scale.
+// Takes clean latents plus plan.first_sigma times noise, and leaves them with plan.last_sigma, still to be multiplied
+// by plan.result_scale. A picture from nothing starts as unit noise times plan.noise_scale.
 bool denoise(const denoising *d, session *s, const latent_batch *b, gesso_error *err);
 void denoise_free(denoising *d);

@@ -17,8 +17,8 @@ typedef struct {
 bool picture_planes(const raster *picture, float black, planes *out, gesso_error *err);
 
 bool encode_picture_check(const picture_encoder *e, int width, int height, gesso_error *err);
-// Gives the latents' means and then their log-variances, for free(). What `hole` marks is grey to the encoder; it may be
-// NULL.
+// Gives the latents' means and then their log-variances, for free(). What `hole` marks is grey to the encoder; it may
+// be NULL.
 bool encode_picture(const picture_encoder *e, const raster *picture, const raster *hole, planes *moments,
                     gesso_error *err);
 // Latents as the UNet has them: a draw, or with no `noise` the means.

@@ -18,7 +18,8 @@ static bool starts_from_picture(const request *r) {
 static bool mark_cells(const raster *mask, int cell, planes *out, gesso_error *err) {
     if (!planes_create(out, 1, mask->height / cell, mask->width / cell, err)) return false;
     for (int y = 0; y < out->height; y++)
-        for (int x = 0; x < out->width; x++) out->values[y * out->width + x] = is_marked(*pixel_at(mask, x * cell, y * cell));
+        for (int x = 0; x < out->width; x++)
+            out->values[y * out->width + x] = is_marked(*pixel_at(mask, x * cell, y * cell));
     return true;
 }
 
@@ -26,23 +27,27 @@ static bool prepare_masks(latent_source *source, const pipeline *p, const reques
                           gesso_error *err) {
     const int cell = vae_pixels_per_cell(&p->model->vae);
     raster small = {0};
-    const bool ok = mark_cells(mask, cell, &source->marked, err) &&
-                    (as_a1111(r) ? raster_resize(mask, mask->width / cell, mask->height / cell, FILTER_BICUBIC, &small, err) &&
-                                       mark_cells(&small, 1, &source->repainted, err)
-                                 : mark_cells(mask, cell, &source->repainted, err));
+    const bool ok =
+        mark_cells(mask, cell, &source->marked, err) &&
+        (as_a1111(r) ? raster_resize(mask, mask->width / cell, mask->height / cell, FILTER_BICUBIC, &small, err) &&
+                           mark_cells(&small, 1, &source->repainted, err)
+                     : mark_cells(mask, cell, &source->repainted, err));
     raster_free(&small);
     for (size_t i = 0; ok && i < planes_size(&source->repainted); i++)
         if (source->repainted.values[i]) return true;
-    return ok && FAIL(err, GESSO_INVALID_ARGUMENT,
-                      "the mask is too thin for the model, which paints cells of %d pixels; widen it, or add --only-masked",
-                      cell);
+    return ok &&
+           FAIL(err, GESSO_INVALID_ARGUMENT,
+                "the mask is too thin for the model, which paints cells of %d pixels; widen it, or add --only-masked",
+                cell);
 }
 
-bool latent_source_prepare(latent_source *source, const pipeline *p, const request *r, const canvas *c, gesso_error *err) {
+bool latent_source_prepare(latent_source *source, const pipeline *p, const request *r, const canvas *c,
+                           gesso_error *err) {
     return (!is_masked(r) || prepare_masks(source, p, r, &c->mask, err)) &&
            (!(starts_from_picture(r) || holds_to_mask(r, p->model)) ||
             encode_picture(&p->encoder, &c->picture, NULL, &source->moments, err)) &&
-           (!is_inpainter(p->model) || encode_picture(&p->encoder, &c->picture, &c->mask, &source->masked_moments, err));
+           (!is_inpainter(p->model) ||
+            encode_picture(&p->encoder, &c->picture, &c->mask, &source->masked_moments, err));
 }
 
 void latent_source_free(latent_source *source) {
@@ -67,8 +72,13 @@ typedef struct {
 
 static share share_of(const pass *p, const latent_batch *b, int index) {
     const size_t cells = shape_product(&p->latents, 2, 4), size = cells * p->latents.dims[1];
-    return (share){size, cells, p->request->options.seed + b->first + index, &b->noise[index],
-                   b->state + index * size, b->known + index * size, b->known + (b->count + index) * size};
+    return (share){size,
+                   cells,
+                   p->request->options.seed + b->first + index,
+                   &b->noise[index],
+                   b->state + index * size,
+                   b->known + index * size,
+                   b->known + (b->count + index) * size};
 }
 
 static void add_noise(const pass *p, const share *s) {

@@ -12,7 +12,8 @@ typedef struct {
 // Whether the sampler has to keep what is outside the mask, or leaves that to the model.
 bool holds_to_mask(const request *r, const model *m);
 // Fills in a zeroed source. Free it even after a failure.
-bool latent_source_prepare(latent_source *source, const pipeline *p, const request *r, const canvas *c, gesso_error *err);
+bool latent_source_prepare(latent_source *source, const pipeline *p, const request *r, const canvas *c,
+                           gesso_error *err);
 void latent_source_free(latent_source *source);
 
 // Seeds the noise of the batch's picture `index`, and sets all that the batch holds of it.

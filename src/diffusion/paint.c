@@ -50,8 +50,9 @@ static bool prepare_round(painting *job, round_of_painting *at, request *r, int 
 
 static void note_large_picture(const pipeline *p, const canvas *c) {
     if ((double)c->width * c->height > (double)UNUSUAL_AREA * p->model->width * p->model->height)
-        report(p->observer, GESSO_LOG_NOTE, "painting at the picture's own %dx%d, though %s is for %dx%d; -W sets another",
-               c->result_width, c->result_height, p->model->source.name, p->model->width, p->model->height);
+        report(p->observer, GESSO_LOG_NOTE,
+               "painting at the picture's own %dx%d, though %s is for %dx%d; -W sets another", c->result_width,
+               c->result_height, p->model->source.name, p->model->width, p->model->height);
 }
 
 // Every stage is checked before the first one runs.
@@ -139,7 +140,11 @@ static bool sample_batch(painting *job, int first, int count, gesso_error *err) 
 }
 
 bool deliver(const picture_sink *sink, raster *pixels, const planes *latents, int64_t seed, gesso_error *err) {
-    gesso_image image = {pixels->width, pixels->height, pixels->channels, pixels->pixels, seed,
+    gesso_image image = {pixels->width,
+                         pixels->height,
+                         pixels->channels,
+                         pixels->pixels,
+                         seed,
                          .latents = {"latents", GESSO_F32, 4, {1, latents->count, latents->height, latents->width}}};
     *pixels = (raster){0};
     image.latents.data = allocate(planes_size(latents), sizeof(float), err);

@@ -168,7 +168,8 @@ bool batch_create(latent_batch *b, const pass *p, gesso_error *err) {
     return (b->noise = allocate(pictures, sizeof *b->noise, err)) &&
            (b->state = allocate(cells * u->out_channels, (MAX_REGISTERS + 2) * sizeof(float), err)) &&
            (b->beside = allocate(cells * (u->in_channels - u->out_channels), sizeof(float), err)) &&
-           (b->known = allocate(cells * u->out_channels, 2 * sizeof(float), err));
+           (b->known = allocate(cells * u->out_channels, 2 * sizeof(float), err)) &&
+           (!p->previewer || (b->preview = allocate(cells / pictures, RGB, err)));
 }
 
 void batch_free(latent_batch *b) {
@@ -176,4 +177,5 @@ void batch_free(latent_batch *b) {
     free(b->state);
     free(b->beside);
     free(b->known);
+    free(b->preview);
 }

@@ -31,11 +31,13 @@ static bool check_marks(const request *r, gesso_error *err) {
     const gesso_generate_options *o = &r->options;
     if (!o->mask && !o->mask_by_alpha) return true;
     raster mask = {0};
-    const char *repainted = o->mask_by_alpha ? o->invert_mask ? "opaque" : "transparent" : o->invert_mask ? "black" : "white";
+    const char *repainted = o->mask_by_alpha ? o->invert_mask ? "opaque" : "transparent"
+                            : o->invert_mask ? "black"
+                                             : "white";
     const bool ok = request_mask(r, &mask, err) &&
                     (mask_count_marked(&mask) ||
-                     FAIL(err, GESSO_INVALID_ARGUMENT, "the mask is empty: what is %s gets repainted, and none of it is",
-                          repainted));
+                     FAIL(err, GESSO_INVALID_ARGUMENT,
+                          "the mask is empty: what is %s gets repainted, and none of it is", repainted));
     raster_free(&mask);
     return ok;
 }
@@ -48,12 +50,15 @@ static bool check_mask(const request *r, gesso_error *err) {
         !check_range("mask's padding", o->mask_padding, 0, MAX_PICTURE_SIDE, err))
         return false;
     if ((unsigned)o->mask_fill > GESSO_FILL_NOTHING) return FAIL(err, GESSO_INVALID_ARGUMENT, "no such fill");
-    if (!is_masked(r)) return !o->only_masked || FAIL(err, GESSO_INVALID_ARGUMENT, "to paint only what is masked, give a mask");
-    if (!o->init_image) return FAIL(err, GESSO_INVALID_ARGUMENT, "a mask or a margin needs a picture; give one with -i");
+    if (!is_masked(r))
+        return !o->only_masked || FAIL(err, GESSO_INVALID_ARGUMENT, "to paint only what is masked, give a mask");
+    if (!o->init_image)
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "a mask or a margin needs a picture; give one with -i");
     if (o->mask && !check_image(o->mask, "mask", err)) return false;
     if (o->mask && (o->mask->width != o->init_image->width || o->mask->height != o->init_image->height))
-        return FAIL(err, GESSO_INVALID_ARGUMENT, "the mask is %dx%d, but the picture is %dx%d; they must be the same size",
-                    o->mask->width, o->mask->height, o->init_image->width, o->init_image->height);
+        return FAIL(err, GESSO_INVALID_ARGUMENT,
+                    "the mask is %dx%d, but the picture is %dx%d; they must be the same size", o->mask->width,
+                    o->mask->height, o->init_image->width, o->init_image->height);
     return check_marks(r, err);
 }
 
@@ -83,7 +88,8 @@ static bool read_hires(request *r, gesso_error *err) {
     const gesso_generate_options *o = &r->options;
     if (!find_enlarger(o->hires_upscaler ? o->hires_upscaler : ENLARGERS->name, &r->enlarger, err)) return false;
     if (o->hires_scale == 0) return true;
-    if (is_masked(r)) return FAIL(err, GESSO_INVALID_ARGUMENT, "the hires fix repaints everything, so it takes no mask");
+    if (is_masked(r))
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "the hires fix repaints everything, so it takes no mask");
     return check_range("hires scale", o->hires_scale, 1, MAX_HIRES_SCALE, err) &&
            check_range("hires strength", o->hires_strength, 0, 1, err) &&
            check_range("number of hires steps", o->hires_steps, 0, MAX_STEPS, err);
@@ -113,56 +119,7 @@ bool picture_options_fit(request *r, gesso_error *err) {
     if (!o->width) o->width = o->height ? in_proportion(picture->width, o->height, picture->height) : picture->width;
     if (!o->height) o->height = in_proportion(picture->height, o->width, picture->width);
     return (o->width <= MAX_PICTURE_SIDE && o->height <= MAX_PICTURE_SIDE) ||
-           FAIL(err, GESSO_INVALID_ARGUMENT, "the picture is %dx%d, but a side goes up to %d; make it smaller with -W or -H",
-                o->width, o->height, MAX_PICTURE_SIDE);
-}
-
-static void write_mask(const gesso_generate_options *o, parameters_writer *w) {
-    static const char *const FILLS[] = {"original", "fill", "latent noise", "latent nothing"};
-    const int *m = o->outpaint;
-    if (m[0] || m[1] || m[2] || m[3]) parameters_add(w, "Outpaint", name_weight("%d %d %d %d", m[0], m[1], m[2], m[3]).chars);
-    parameters_add(w, "Mask blur", o->mask_blur == truncf(o->mask_blur) ? name_weight("%d", (int)o->mask_blur).chars
-                                                                      : label_number(o->mask_blur).chars);
-    if (o->mask_by_alpha) parameters_add(w, "Mask alpha", "True");
-    if (o->invert_mask) parameters_add(w, "Mask mode", "Inpaint not masked");
-    if (o->mask_fill) parameters_add(w, "Masked content", FILLS[o->mask_fill]);
-    if (o->only_masked) parameters_add(w, "Inpaint area", "Only masked");
-    if (o->only_masked) parameters_add_integer(w, "Masked area padding", o->mask_padding);
-}
-
-// As A1111's ControlNet extension has it.
-static void write_control(const control *c, int index, parameters_writer *w) {
-    const gesso_control *o = &c->options;
-    text list = {0};
-    parameters_writer inner = {&list};
-    parameters_add(&inner, "Module", o->filter == GESSO_FILTER_CANNY ? "canny" : "none");
-    parameters_add(&inner, "Model", c->owner->parts[c->part].source->name);
-    parameters_add(&inner, "Weight", label_double(o->strength).chars);
-    if (o->filter == GESSO_FILTER_CANNY) parameters_add_integer(&inner, "Threshold A", o->canny_low);
-    if (o->filter == GESSO_FILTER_CANNY) parameters_add_integer(&inner, "Threshold B", o->canny_high);
-    parameters_add(&inner, "Guidance Start", label_double(o->start).chars);
-    parameters_add(&inner, "Guidance End", label_double(o->end).chars);
-    if (control_config(c)->pooled) parameters_add(&inner, "Pooling", "average");
-    w->out->failed |= list.failed;
-    if (!list.failed) parameters_add(w, name_weight("ControlNet %d", index).chars, list.chars);
-    text_free(&list);
-}
-
-void picture_options_write(const request *r, const model *m, parameters_writer *w) {
-    const gesso_generate_options *o = &r->options;
-    if (o->init_image && !m->family->upscales) parameters_add(w, "Denoising strength", label_double(o->strength).chars);
-    if (o->resize == GESSO_RESIZE_CROP) parameters_add(w, "Resize mode", "Crop and resize");
-    if (o->background != 0xffffff) parameters_add(w, "Background", name_weight("%06x", o->background & 0xffffff).chars);
-    if (is_masked(r)) write_mask(o, w);
-    if (o->hires_scale) {
-        parameters_add(w, o->init_image ? "Hires strength" : "Denoising strength", label_double(o->hires_strength).chars);
-        parameters_add(w, "Hires upscale", label_double(o->hires_scale).chars);
-        if (o->hires_steps) parameters_add_integer(w, "Hires steps", o->hires_steps);
-        parameters_add(w, "Hires upscaler", r->enlarger->label);
-    }
-    if (r->refiner) parameters_add(w, "Refiner", r->refiner->source.name);
-    if (r->refiner) parameters_add(w, "Refiner switch at", label_double(o->refiner_at).chars);
-    if (m->family->upscales) parameters_add_integer(w, "Noise level", o->noise_level);
-    if (m->family->upscales) parameters_add_integer(w, "Tile size", o->tile_size);
-    for (int i = 0; i < r->control_count; i++) write_control(&r->controls[i], i, w);
+           FAIL(err, GESSO_INVALID_ARGUMENT,
+                "the picture is %dx%d, but a side goes up to %d; make it smaller with -W or -H", o->width, o->height,
+                MAX_PICTURE_SIDE);
 }

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "diffusion/request.h"
-#include "formats/parameters.h"
 
 // Checks and completes all that needs no model.
 bool picture_options_read(request *r, gesso_error *err);
@@ -10,5 +9,3 @@ bool picture_options_read(request *r, gesso_error *err);
 bool request_mask(const request *r, raster *out, gesso_error *err);
 // For a request that takes any size: takes that from its picture, where none was given.
 bool picture_options_fit(request *r, gesso_error *err);
-// Adds them to a picture's parameters, under A1111's keys where it has the setting.
-void picture_options_write(const request *r, const model *m, parameters_writer *w);

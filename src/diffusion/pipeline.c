@@ -48,7 +48,8 @@ void pipeline_destroy(pipeline *p) {
 static bool uses_part(const pipeline *p, const request *r, part_id id) {
     for (const control *c = r->controls; c < r->controls + r->control_count; c++)
         if (c->owner == p->model && c->part == id) return true;
-    return id == PART_VAE_ENCODER ? p->model != r->refiner && encodes_pictures(r, p->model) : picture_needs(p->model, id);
+    return id == PART_VAE_ENCODER ? p->model != r->refiner && encodes_pictures(r, p->model)
+                                  : picture_needs(p->model, id);
 }
 
 bool pipeline_keep_parts(pipeline *p, const request *r, gesso_error *err) {

@@ -66,8 +66,9 @@ bool preview_fit(previewer *p, const model *m, session *s, gesso_error *err) {
     planes moments = {0};
     if (raster_create(&chart, side, side, RGB, err)) {
         draw_chart(&chart);
-        p->fitted = raster_resize(&chart, CHART_CELLS, CHART_CELLS, FILTER_BILINEAR, &colours, err) &&
-                    encode_picture(&(picture_encoder){&m->vae, &encoder, s, &(observer){0}}, &chart, NULL, &moments, err);
+        p->fitted =
+            raster_resize(&chart, CHART_CELLS, CHART_CELLS, FILTER_BILINEAR, &colours, err) &&
+            encode_picture(&(picture_encoder){&m->vae, &encoder, s, &(observer){0}}, &chart, NULL, &moments, err);
     }
     if (p->fitted) {
         draw_latents(&m->vae, &moments, NULL, moments.values);
@@ -80,18 +81,12 @@ bool preview_fit(previewer *p, const model *m, session *s, gesso_error *err) {
     return p->fitted;
 }
 
-bool preview_show(const previewer *p, const planes *latents, const gesso_generate_options *o, int index, int step,
-                  int steps, gesso_error *err) {
-    raster r;
-    if (!raster_create(&r, latents->width, latents->height, RGB, err)) return false;
-    for (size_t cell = 0; cell < raster_area(&r); cell++)
+void preview_draw(const previewer *p, const planes *latents, uint8_t *pixels) {
+    const size_t cells = (size_t)latents->height * latents->width;
+    for (size_t cell = 0; cell < cells; cell++)
         for (int c = 0; c < RGB; c++) {
             float level = p->weights[latents->count][c];
-            for (int i = 0; i < latents->count; i++) level += p->weights[i][c] * latents->values[i * raster_area(&r) + cell];
-            r.pixels[cell * RGB + c] = (uint8_t)lrintf(fminf(fmaxf(level, 0), WHITE));
+            for (int i = 0; i < latents->count; i++) level += p->weights[i][c] * latents->values[i * cells + cell];
+            pixels[cell * RGB + c] = (uint8_t)lrintf(fminf(fmaxf(level, 0), WHITE));
         }
-    const gesso_image image = {r.width, r.height, RGB, r.pixels, .seed = o->seed + index};
-    o->on_preview(o->user, &(gesso_preview){&image, index, step, steps});
-    raster_free(&r);
-    return true;
 }

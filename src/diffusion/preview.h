@@ -14,6 +14,5 @@ typedef struct {
 
 bool can_preview(const model *m);
 bool preview_fit(previewer *p, const model *m, session *s, gesso_error *err);
-// Hands the caller a preview of the run's picture number `index`.
-bool preview_show(const previewer *p, const planes *latents, const gesso_generate_options *o, int index, int step,
-                  int steps, gesso_error *err);
+// An RGB pixel for each cell.
+void preview_draw(const previewer *p, const planes *latents, uint8_t *pixels);

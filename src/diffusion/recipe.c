@@ -1,10 +1,10 @@
 // A setting has A1111's key where A1111 has the setting, and is left out where it has its default.
 #include "diffusion/recipe.h"
 
-#include "diffusion/picture_options.h"
 #include "diffusion/prompt.h"
 #include "formats/parameters.h"
 
+#include <math.h>
 #include <strings.h>
 
 // How many digits of a hash A1111 writes.
@@ -76,11 +76,15 @@ static void add_hash(parameters_writer *w, const char *key, const hashed_file *f
     if (*f->digest) parameters_add(w, key, name_weight("%.*s", MODEL_DIGITS, f->digest).chars);
 }
 
-static void add_models(parameters_writer *w, const model *m, const recipe_files *files) {
-    weight_name name = name_weight("%s", m->source.name);
+static void add_model_name(parameters_writer *w, const char *key, const char *file) {
+    weight_name name = name_weight("%s", file);
     cut_weight_extension(name.chars);
+    parameters_add(w, key, name.chars);
+}
+
+static void add_models(parameters_writer *w, const model *m, const recipe_files *files) {
     add_hash(w, "Model hash", &files->model);
-    parameters_add(w, "Model", name.chars);
+    add_model_name(w, "Model", m->source.name);
     add_hash(w, "VAE hash", &files->vae);
     const char *vae = model_lender(m, PART_VAE_DECODER), *first = model_lender(m, PART_TEXT_ENCODER);
     const char *second = model_lender(m, PART_TEXT_ENCODER_2);
@@ -135,6 +139,59 @@ static void add_noise_and_guidance(parameters_writer *w, const gesso_generate_op
     parameters_add_number(w, "Threshold floor", o->threshold_floor);
 }
 
+static void add_mask(parameters_writer *w, const gesso_generate_options *o) {
+    static const char *const FILLS[] = {"original", "fill", "latent noise", "latent nothing"};
+    const int *m = o->outpaint;
+    if (m[0] || m[1] || m[2] || m[3])
+        parameters_add(w, "Outpaint", name_weight("%d %d %d %d", m[0], m[1], m[2], m[3]).chars);
+    parameters_add(w, "Mask blur",
+                   o->mask_blur == truncf(o->mask_blur) ? name_weight("%d", (int)o->mask_blur).chars
+                                                        : label_number(o->mask_blur).chars);
+    if (o->mask_by_alpha) parameters_add(w, "Mask alpha", "True");
+    if (o->invert_mask) parameters_add(w, "Mask mode", "Inpaint not masked");
+    if (o->mask_fill) parameters_add(w, "Masked content", FILLS[o->mask_fill]);
+    if (o->only_masked) parameters_add(w, "Inpaint area", "Only masked");
+    if (o->only_masked) parameters_add_integer(w, "Masked area padding", o->mask_padding);
+}
+
+// As A1111's ControlNet extension has it.
+static void add_control(parameters_writer *w, const control *c, int index) {
+    const gesso_control *o = &c->options;
+    const char *lender = model_lender(c->owner, c->part);
+    text list = {0};
+    parameters_writer inner = {&list};
+    parameters_add(&inner, "Module", o->filter == GESSO_FILTER_CANNY ? "canny" : "none");
+    add_model_name(&inner, "Model", *lender ? lender : c->owner->source.name);
+    parameters_add(&inner, "Weight", label_double(o->strength).chars);
+    if (o->filter == GESSO_FILTER_CANNY) parameters_add_integer(&inner, "Threshold A", o->canny_low);
+    if (o->filter == GESSO_FILTER_CANNY) parameters_add_integer(&inner, "Threshold B", o->canny_high);
+    parameters_add(&inner, "Guidance Start", label_double(o->start).chars);
+    parameters_add(&inner, "Guidance End", label_double(o->end).chars);
+    if (!o->image) parameters_add(&inner, "Hint", "init image");
+    if (control_config(c)->pooled) parameters_add(&inner, "Pooling", "average");
+    add_list(w, name_weight("ControlNet %d", index).chars, &list);
+}
+
+static void add_pictures(parameters_writer *w, const request *r, const model *m) {
+    const gesso_generate_options *o = &r->options;
+    if (o->init_image && !m->family->upscales) parameters_add(w, "Denoising strength", label_double(o->strength).chars);
+    if (o->resize == GESSO_RESIZE_CROP) parameters_add(w, "Resize mode", "Crop and resize");
+    if (o->background != 0xffffff) parameters_add(w, "Background", name_weight("%06x", o->background & 0xffffff).chars);
+    if (is_masked(r)) add_mask(w, o);
+    if (o->hires_scale) {
+        parameters_add(w, o->init_image ? "Hires strength" : "Denoising strength",
+                       label_double(o->hires_strength).chars);
+        parameters_add(w, "Hires upscale", label_double(o->hires_scale).chars);
+        if (o->hires_steps) parameters_add_integer(w, "Hires steps", o->hires_steps);
+        parameters_add(w, "Hires upscaler", r->enlarger->label);
+    }
+    if (r->refiner) add_model_name(w, "Refiner", r->refiner->source.name);
+    if (r->refiner) parameters_add(w, "Refiner switch at", label_double(o->refiner_at).chars);
+    if (m->family->upscales) parameters_add_integer(w, "Noise level", o->noise_level);
+    if (m->family->upscales) parameters_add_integer(w, "Tile size", o->tile_size);
+    for (int i = 0; i < r->control_count; i++) add_control(w, &r->controls[i], i);
+}
+
 void recipe_write(const request *r, const model *m, const recipe_files *files, text *out) {
     const gesso_generate_options *o = &r->options;
     parameters_writer w = begin_with_prompts(o, files->loras, out);
@@ -147,7 +204,7 @@ void recipe_write(const request *r, const model *m, const recipe_files *files, t
     add_models(&w, m, files);
     if (o->noise_seed_delta) parameters_add_integer(&w, "ENSD", o->noise_seed_delta);
     if (o->rng == GESSO_RNG_CPU) parameters_add(&w, "RNG", "CPU");
-    picture_options_write(r, m, &w);
+    add_pictures(&w, r, m);
     add_addons(&w, files->loras, r->embeddings);
     add_solver(&w, &r->sampling);
     add_noise_and_guidance(&w, o);

@@ -22,8 +22,9 @@ static bool check_parts(const model *m, gesso_error *err) {
     }
     if (!*absent) return true;
     if (!m->parts[PART_UNET].present && m->parts[PART_CONTROLNET].present)
-        return FAIL(err, GESSO_UNSUPPORTED, "%s is a ControlNet for %s; give -m a checkpoint, and this to --control-net",
-                    m->source.name, m->family->title);
+        return FAIL(err, GESSO_UNSUPPORTED,
+                    "%s is a ControlNet for %s; give -m a checkpoint, and this to --control-net", m->source.name,
+                    m->family->title);
     const bool lacks_vae = !m->parts[PART_VAE_DECODER].present;
     const char *cure = !lacks_vae   ? "add one with --text-encoder"
                        : lacks_text ? "add them with --text-encoder and --vae"
@@ -47,8 +48,9 @@ static bool check_text(const model *m, gesso_error *err) {
 }
 
 static bool refuse_purpose(const model *m, const char *purpose, const char *needs, gesso_error *err) {
-    return FAIL(err, GESSO_UNSUPPORTED, "%s is %s: beside a prompt, it needs %s. For text to image, give -m a plain model",
-                m->source.name, purpose, needs);
+    return FAIL(err, GESSO_UNSUPPORTED,
+                "%s is %s: beside a prompt, it needs %s. For text to image, give -m a plain model", m->source.name,
+                purpose, needs);
 }
 
 static bool check_channels(const model *m, gesso_error *err) {
@@ -72,8 +74,8 @@ static bool check_upscaling(const request *r, const model *m, gesso_error *err) 
     const gesso_generate_options *o = &r->options;
     if (!o->init_image) return refuse_purpose(m, "an upscaler", "a small picture, as in 'gesso upscale -i'", err);
     return !(is_masked(r) || r->control_count || r->refiner || o->hires_scale || o->width || o->height) ||
-           FAIL(err, GESSO_INVALID_ARGUMENT, "%s is an upscaler, which takes no size, mask, ControlNet, refiner or hires fix",
-                m->source.name);
+           FAIL(err, GESSO_INVALID_ARGUMENT,
+                "%s is an upscaler, which takes no size, mask, ControlNet, refiner or hires fix", m->source.name);
 }
 
 static bool check_refiner(const model *refiner, const model *m, gesso_error *err) {
@@ -84,7 +86,8 @@ static bool check_refiner(const model *refiner, const model *m, gesso_error *err
         return FAIL(err, GESSO_INVALID_ARGUMENT, "%s (%s) cannot refine the latents of %s (%s): their VAEs differ",
                     refiner->source.name, refiner->family->title, m->source.name, m->family->title);
     return refiner->unet.in_channels == own->latent_channels ||
-           FAIL(err, GESSO_INVALID_ARGUMENT, "%s needs more than latents, so it cannot be a refiner", refiner->source.name);
+           FAIL(err, GESSO_INVALID_ARGUMENT, "%s needs more than latents, so it cannot be a refiner",
+                refiner->source.name);
 }
 
 bool check_request_suits(const request *r, const model *m, gesso_error *err) {
@@ -92,8 +95,8 @@ bool check_request_suits(const request *r, const model *m, gesso_error *err) {
     if (is_inpainter(m) && !is_masked(r))
         return refuse_purpose(m, "an inpainting model", "a picture and a mask, from -i and --mask", err);
     if (encodes_pictures(r, m) && !m->parts[PART_VAE_ENCODER].present)
-        return FAIL(err, GESSO_UNSUPPORTED, "%s has no vae_encoder, so it cannot start from a picture; add one with --vae",
-                    m->source.name);
+        return FAIL(err, GESSO_UNSUPPORTED,
+                    "%s has no vae_encoder, so it cannot start from a picture; add one with --vae", m->source.name);
     for (const control *c = r->controls; c < r->controls + r->control_count; c++) {
         if (!check_control_fits(c->owner, c->part, m, err)) return false;
         if (control_config(c)->hint_channels != RGB)

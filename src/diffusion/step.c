@@ -92,8 +92,9 @@ void step_add_control(step_network *step, const control *c) {
     const int index = n->guest_count++;
     n->guests[index] = c->owner->parts[c->part].network.weights;
     step->controls[index] = control_config(c);
-    network_add_input(n, (port){NAMES[index][CONTROL_HINT], DTYPE_F32, SHAPE(1, RGB, ANY_HEIGHT, ANY_WIDTH), .fixed = true});
-    network_add_input(n, (port){NAMES[index][CONTROL_STRENGTH], DTYPE_F32, SHAPE(1)});
+    network_add_input(
+        n, (port){NAMES[index][CONTROL_HINT], DTYPE_F32, SHAPE(1, RGB, ANY_HEIGHT, ANY_WIDTH), .fixed = true});
+    network_add_input(n, (port){NAMES[index][CONTROL_STRENGTH], DTYPE_F32, SHAPE(ANY_LENGTH, 1, 1, 1)});
 }
 
 int step_control_inputs(const step_network *step, int index) {

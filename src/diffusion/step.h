@@ -24,8 +24,8 @@ enum {
     STEP_KNOWN,     // the clean latents and then their noise, both zero where the sampler has its way
     STEP_CONDITIONS // the UNet's, and then each ControlNet's two
 };
-enum { CONTROL_HINT, CONTROL_STRENGTH, CONTROL_INPUTS };
-enum { STEP_NEXT_STATE, STEP_DENOISED }; // the outputs
+enum { CONTROL_HINT, CONTROL_STRENGTH, CONTROL_INPUTS }; // the strength is one for all rows, or one for each
+enum { STEP_NEXT_STATE, STEP_DENOISED };                 // the outputs
 
 typedef struct {
     network network;

@@ -49,8 +49,8 @@ static bool read_noise_level(upscaling *u, gesso_error *err) {
         const int stated = config_int(&index, "max_noise_level", USUAL_MAX_NOISE_LEVEL, 0, INT32_MAX);
         const int most = (int)min64(stated, min64(schedule->count, m->unet.class_count) - 1);
         ok = config_close(&index) &&
-             (level <= most ||
-              FAIL(err, GESSO_INVALID_ARGUMENT, "the noise level is %d, but %s takes 0 to %d", level, m->source.name, most));
+             (level <= most || FAIL(err, GESSO_INVALID_ARGUMENT, "the noise level is %d, but %s takes 0 to %d", level,
+                                    m->source.name, most));
     }
     if (ok) u->sigma = schedule->sigmas[level];
     free(schedule);
@@ -63,8 +63,9 @@ static bool prepare(upscaling *u, gesso_error *err) {
     const raster given = raster_of(o->init_image);
     const int factor = vae_pixels_per_cell(&p->model->vae), channels = p->model->vae.latent_channels;
     if (given.width > MAX_PICTURE_SIDE / factor || given.height > MAX_PICTURE_SIDE / factor)
-        return FAIL(err, GESSO_INVALID_ARGUMENT, "the picture is %dx%d, but %d times that is past the limit of %d a side",
-                    given.width, given.height, factor, MAX_PICTURE_SIDE);
+        return FAIL(err, GESSO_INVALID_ARGUMENT,
+                    "the picture is %dx%d, but %d times that is past the limit of %d a side", given.width, given.height,
+                    factor, MAX_PICTURE_SIDE);
     o->width = factor * given.width;
     o->height = factor * given.height;
     u->across = tile_axis(given.width, o->tile_size);
@@ -142,7 +143,8 @@ static void fade_in(const raster *onto, const raster *piece, const tiling *t, in
     const int overlap = index ? factor * (tile_start(t, index - 1) + t->tile) - start : 0;
     for (int y = 0; y < piece->height; y++)
         for (int x = 0; x < piece->width; x++) {
-            const int along = downward ? y : x, amount = along < overlap ? (2 * along + 1) * WHITE / (2 * overlap) : WHITE;
+            const int along = downward ? y : x,
+                      amount = along < overlap ? (2 * along + 1) * WHITE / (2 * overlap) : WHITE;
             uint8_t *under = downward ? pixel_at(onto, x, start + y) : pixel_at(onto, start + x, y);
             for (int c = 0; c < RGB; c++) under[c] = mix_levels(under[c], pixel_at(piece, x, y)[c], amount);
         }

@@ -58,7 +58,8 @@ void colour_from_profile(const raster *picture, bytes profile) {
 
 void colour_from_primaries(const raster *picture, const chromaticities *c) {
     static const double srgb_curve[] = {2.4, 1 / 1.055, 0.055 / 1.055, 1 / 12.92, 0.04045};
-    const cmsCIExyYTRIPLE primaries = {{c->red[0], c->red[1], 1}, {c->green[0], c->green[1], 1}, {c->blue[0], c->blue[1], 1}};
+    const cmsCIExyYTRIPLE primaries = {
+        {c->red[0], c->red[1], 1}, {c->green[0], c->green[1], 1}, {c->blue[0], c->blue[1], 1}};
     cmsToneCurve *curve = cmsBuildParametricToneCurve(NULL, 4, srgb_curve);
     if (!curve) return;
     convert(picture, cmsCreateRGBProfile(&(cmsCIExyY){c->white[0], c->white[1], 1}, &primaries,

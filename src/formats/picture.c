@@ -12,8 +12,8 @@ static const picture_codec *const CODECS[] = {&png_codec, &jpeg_codec, &webp_cod
 static const struct {
     size_t offset;
     const char *magic, *name;
-} OTHER_KINDS[] = {{0, "GIF8", "GIF"},      {0, "II*", "TIFF"},      {0, "8BPS", "Photoshop"}, {0, "BM", "BMP"},
-                   {4, "ftyphei", "HEIC"}, {4, "ftypmif1", "HEIC"}, {4, "ftypavi", "AVIF"},  {4, "JXL ", "JPEG XL"}};
+} OTHER_KINDS[] = {{0, "GIF8", "GIF"},     {0, "II*", "TIFF"},      {0, "8BPS", "Photoshop"}, {0, "BM", "BMP"},
+                   {4, "ftyphei", "HEIC"}, {4, "ftypmif1", "HEIC"}, {4, "ftypavi", "AVIF"},   {4, "JXL ", "JPEG XL"}};
 
 const picture_codec *codec_of_content(bytes file) {
     for (size_t i = 0; i < COUNT_OF(CODECS); i++)
@@ -66,7 +66,8 @@ bool picture_describe(bytes file, picture_facts *facts, gesso_error *err) {
 static bool refuse_picture(bytes file, const char *name, gesso_error *err) {
     for (size_t i = 0; i < COUNT_OF(OTHER_KINDS); i++) {
         const size_t offset = OTHER_KINDS[i].offset;
-        if (file.size > offset && bytes_start_with((bytes){file.data + offset, file.size - offset}, OTHER_KINDS[i].magic))
+        if (file.size > offset &&
+            bytes_start_with((bytes){file.data + offset, file.size - offset}, OTHER_KINDS[i].magic))
             return FAIL(err, GESSO_UNSUPPORTED, "%s: gesso does not read %s pictures; save it as PNG, JPEG or WebP",
                         name, OTHER_KINDS[i].name);
     }

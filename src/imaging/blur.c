@@ -13,7 +13,8 @@ typedef struct {
 
 static box box_for(float deviation) {
     const float variance = deviation * deviation / PASSES, whole = floorf((sqrtf(12 * variance + 1) - 1) / 2);
-    const float part = (2 * whole + 1) * (whole * (whole + 1) - 3 * variance) / (6 * (variance - (whole + 1) * (whole + 1)));
+    const float part =
+        (2 * whole + 1) * (whole * (whole + 1) - 3 * variance) / (6 * (variance - (whole + 1) * (whole + 1)));
     const int radius = (int)(whole + part);
     const uint32_t inner = (uint32_t)((float)(1 << WEIGHT_BITS) / ((whole + part) * 2 + 1));
     return (box){radius, inner, ((1 << WEIGHT_BITS) - (2 * radius + 1) * inner) / 2};

@@ -32,7 +32,7 @@ static gradient gradient_at(const raster *r, int x, int y) {
 // Whether it is steeper than both its neighbours in its own direction. Along an axis, the first of two equals wins.
 static bool is_ridge(const gradient *g, ptrdiff_t line) {
     const int x = abs(g->x), y = abs(g->y) << TANGENT_BITS, shallow = x * TANGENT_OF_22_DEGREES;
-    const bool level = y < shallow, upright = y > shallow + (x << (TANGENT_BITS + 1));
+    const bool level = y<shallow, upright = y> shallow + (x << (TANGENT_BITS + 1));
     const ptrdiff_t next = level ? 1 : upright ? line : (g->x < 0) != (g->y < 0) ? line - 1 : line + 1;
     return g->size > g[-next].size && g->size + (level || upright) > g[next].size;
 }

@@ -72,7 +72,8 @@ static void lay_over(uint8_t *under, const uint8_t *over) {
     if (!alpha) return;
     const uint32_t share = alpha * WHITE * WHOLE / covered;
     for (int c = 0; c < RGB; c++) {
-        const uint32_t sum = (uint32_t)min64(WHITE * over[c] / alpha, WHITE) * share + under[c] * (WHOLE - share) + (128 << BITS);
+        const uint32_t sum =
+            (uint32_t)min64(WHITE * over[c] / alpha, WHITE) * share + under[c] * (WHOLE - share) + (128 << BITS);
         under[c] = (uint8_t)((sum + (sum >> 8)) >> (8 + BITS));
     }
     under[RGB] = (uint8_t)((covered + WHITE / 2) / WHITE);
@@ -86,7 +87,8 @@ bool mask_fill_in(const raster *picture, const raster *mask, gesso_error *err) {
     for (size_t index = 0; ok && index < COUNT_OF(LAYERS); index++) {
         for (size_t i = 0; i < area; i++)
             for (int c = 0; c < RGBA; c++)
-                layer.pixels[i * RGBA + c] = mix_levels(c < RGB ? picture->pixels[i * RGB + c] : WHITE, 0, mask->pixels[i]);
+                layer.pixels[i * RGBA + c] =
+                    mix_levels(c < RGB ? picture->pixels[i * RGB + c] : WHITE, 0, mask->pixels[i]);
         ok = raster_blur(&layer, LAYERS[index].deviation, err);
         for (int coat = 0; coat < LAYERS[index].coats; coat++)
             for (size_t i = 0; i < area; i++) lay_over(paint.pixels + i * RGBA, layer.pixels + i * RGBA);

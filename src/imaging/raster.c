@@ -45,8 +45,9 @@ bool raster_flatten(const raster *from, uint32_t background, raster *out, gesso_
     const uint8_t *in = from->pixels;
     for (size_t i = 0; i < raster_area(from); i++, in += from->channels)
         for (int c = 0; c < RGB; c++)
-            out->pixels[i * RGB + c] = mix_levels((uint8_t)(background >> (16 - 8 * c)), in[from->channels < RGB ? 0 : c],
-                                                  has_alpha(from) ? in[from->channels - 1] : WHITE);
+            out->pixels[i * RGB + c] =
+                mix_levels((uint8_t)(background >> (16 - 8 * c)), in[from->channels < RGB ? 0 : c],
+                           has_alpha(from) ? in[from->channels - 1] : WHITE);
     return true;
 }
 

@@ -5,7 +5,8 @@
 
 enum { WEIGHT_BITS = 22 };
 
-static const double REACH[] = {[FILTER_NEAREST] = 0.5, [FILTER_BILINEAR] = 1, [FILTER_BICUBIC] = 2, [FILTER_LANCZOS] = 3};
+static const double REACH[] = {
+    [FILTER_NEAREST] = 0.5, [FILTER_BILINEAR] = 1, [FILTER_BICUBIC] = 2, [FILTER_LANCZOS] = 3};
 
 // Keys' cubic. Pillow and PyTorch choose different slopes for it.
 static const double PILLOW_SLOPE = -0.5, PYTORCH_SLOPE = -0.75;
@@ -31,8 +32,8 @@ static int weigh(filter f, int size, double scale, int index, int *first, int32_
     double total = 0;
     for (int i = 0; i < count; i++) total += response(f, (*first + i - centre + 0.5) / stretch, PILLOW_SLOPE);
     for (int i = 0; i < count; i++)
-        weights[i] =
-            (int32_t)lround(response(f, (*first + i - centre + 0.5) / stretch, PILLOW_SLOPE) / total * (1 << WEIGHT_BITS));
+        weights[i] = (int32_t)lround(response(f, (*first + i - centre + 0.5) / stretch, PILLOW_SLOPE) / total *
+                                     (1 << WEIGHT_BITS));
     return count;
 }
 
@@ -57,12 +58,14 @@ static bool resize_axis(const uint8_t *from, size_t lines, int size, size_t dept
 }
 
 bool raster_resize(const raster *from, int width, int height, filter f, raster *out, gesso_error *err) {
-    if (width == from->width && height == from->height) return raster_crop(from, (region){0, 0, width, height}, out, err);
+    if (width == from->width && height == from->height)
+        return raster_crop(from, (region){0, 0, width, height}, out, err);
     raster wide = {0};
-    const bool ok = raster_create(out, width, height, from->channels, err) &&
-                    raster_create(&wide, width, from->height, from->channels, err) &&
-                    resize_axis(from->pixels, from->height, from->width, from->channels, width, f, wide.pixels, err) &&
-                    resize_axis(wide.pixels, 1, from->height, (size_t)width * from->channels, height, f, out->pixels, err);
+    const bool ok =
+        raster_create(out, width, height, from->channels, err) &&
+        raster_create(&wide, width, from->height, from->channels, err) &&
+        resize_axis(from->pixels, from->height, from->width, from->channels, width, f, wide.pixels, err) &&
+        resize_axis(wide.pixels, 1, from->height, (size_t)width * from->channels, height, f, out->pixels, err);
     raster_free(&wide);
     return ok;
 }

@@ -58,14 +58,16 @@ static bool read_control_config(model *m, part_id id, bool pooled, gesso_error *
     controlnet_read_config(&c, f, net);
     if (!net->pooled && is_single_file(part->source) && strstr(part->source->name, "shuffle"))
         report(part->source->observer, GESSO_LOG_WARNING,
-               "%s: a single file does not say whether it needs pooling; if its name is right, add --control-pooling average",
+               "%s: a single file does not say whether it needs pooling; if its name is right, add --control-pooling "
+               "average",
                part->source->name);
     return config_close(&c);
 }
 
 bool read_control_configs(model *m, const model_options *o, gesso_error *err) {
     for (part_id id = PART_CONTROLNET; id < PART_COUNT; id++)
-        if (model_has_part(m, id) && !read_control_config(m, id, o->control_pooling >> (id - PART_CONTROLNET) & 1, err)) return false;
+        if (model_has_part(m, id) && !read_control_config(m, id, o->control_pooling >> (id - PART_CONTROLNET) & 1, err))
+            return false;
     return true;
 }
 

@@ -78,7 +78,10 @@ static bool stage_component(const model *m, part_id id, staging *s, gesso_error 
     if (!export_component(m, id, true, &s->exported[id], err)) return false;
     if (is_text_encoder(id)) return stage_text_encoder(m, id, s, err);
     if (id > PART_CONTROLNET) return FAIL(err, GESSO_UNSUPPORTED, "a single file has room for one ControlNet");
-    const char *prefix = id == PART_UNET ? UNET_PREFIX : id == PART_CONTROLNET ? CONTROL_PREFIX : lone_component(m) == id ? "" : VAE_PREFIX;
+    const char *prefix = id == PART_UNET           ? UNET_PREFIX
+                         : id == PART_CONTROLNET   ? CONTROL_PREFIX
+                         : lone_component(m) == id ? ""
+                                                   : VAE_PREFIX;
     return add_renamed(id, &s->exported[id], true, prefix, &s->file, err);
 }
 

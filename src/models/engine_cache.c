@@ -25,7 +25,8 @@ static bool take_fingerprint(text *facts, fingerprint *f, gesso_error *err) {
 // What was asked for. It names the engine's file, so a model that changes replaces its old engine.
 static bool fingerprint_request(const model *m, const model_options *o, fingerprint *f, gesso_error *err) {
     text facts = {0};
-    text_printf(&facts, "%d %d %d %d %d %u", ENGINE_VERSION, m->clip_skip, m->uses_ema, o->native_size, o->in_channels, o->control_pooling);
+    text_printf(&facts, "%d %d %d %d %d %u", ENGINE_VERSION, m->clip_skip, m->uses_ema, o->native_size, o->in_channels,
+                o->control_pooling);
     const char *const named[] = {o->config, o->family, o->prediction};
     for (size_t i = 0; i < COUNT_OF(named); i++) text_printf(&facts, " %s", named[i] ? named[i] : "");
     for (const model_part *part = m->parts; part < m->parts + PART_COUNT; part++) {

@@ -39,7 +39,8 @@ extern const family FAMILIES[FAMILY_COUNT];
 
 // NULL if there is none of that name.
 const family *family_named(const char *name);
-// Goes by the configs of the UNet (or a ControlNet) and the text encoders, or checks that they suit the family that is `asked` for.
+// Goes by the configs of the UNet (or a ControlNet) and the text encoders, or checks that they suit the family that is
+// `asked` for.
 const family *family_detect(const document_set *documents, const family *asked, gesso_error *err);
 // For an add-on, from the width of the text states that it works with. NULL if that is none of the published ones.
 const family *family_of_text_width(int64_t width);

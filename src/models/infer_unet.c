@@ -102,8 +102,8 @@ json_t *infer_unet(const checkpoint *t) {
 }
 
 json_t *infer_controlnet(const checkpoint *t) {
-    static const char *const of_the_way_up[] = {"out_channels", "up_block_types", "reverse_transformer_layers_per_block",
-                                                "time_cond_proj_dim"};
+    static const char *const of_the_way_up[] = {"out_channels", "up_block_types",
+                                                "reverse_transformer_layers_per_block", "time_cond_proj_dim"};
     const tensor_view *first = find_weight(t, "controlnet_cond_embedding.conv_in.weight");
     json_t *root = infer_unet(t), *widths = json_array();
     for (size_t i = 0; i < COUNT_OF(of_the_way_up); i++) json_object_del(root, of_the_way_up[i]);

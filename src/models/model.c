@@ -163,7 +163,9 @@ static void describe_network(model *m, part_id id) {
 
 static bool open_part(model *m, part_id id, dtype asked, gesso_error *err) {
     model_part *part = &m->parts[id];
-    const dtype baked = engine_precision(part->source, part->id_in_source), precision = baked ? baked : asked ? asked : DTYPE_F16;
+    const dtype baked = engine_precision(part->source, part->id_in_source), precision = baked   ? baked
+                                                                                        : asked ? asked
+                                                                                                : DTYPE_F16;
     if (asked && asked != precision)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "the engine was compiled in %s; compile another for %s",
                     dtype_name(baked), dtype_name(asked));
@@ -213,7 +215,7 @@ static bool open_sources(model *m, const char *what, const model_options *o, con
                       err) &&
            open_other(m, &m->text_sources[1], o->text_encoders[1], PART_TEXT_ENCODER_2, PART_TEXT_ENCODER_2, &other,
                       err) &&
- open_control_sources(m, o, &other, err);
+           open_control_sources(m, o, &other, err);
 }
 
 // A config is read even for a part that is left out, since the others' sizes depend on it.

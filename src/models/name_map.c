@@ -138,7 +138,11 @@ static void pair_controlnet(name_map *m) {
     while (layers < 2 * MAX_LEVELS && has(m, name_weight("input_hint_block.%d.weight", 2 * layers))) layers++;
     for (int i = 0; i < layers; i++)
         pair(m, name_weight("input_hint_block.%d.", 2 * i),
-             name_weight(i == 0 ? "%s.conv_in." : i == layers - 1 ? "%s.conv_out." : "%s.blocks.%d.", hint, i - 1), WHOLE);
+             name_weight(i == 0            ? "%s.conv_in."
+                         : i == layers - 1 ? "%s.conv_out."
+                                           : "%s.blocks.%d.",
+                         hint, i - 1),
+             WHOLE);
     for (int i = 0; i < MAX_SLOTS; i++)
         pair(m, name_weight("zero_convs.%d.0.", i), name_weight("controlnet_down_blocks.%d.", i), WHOLE);
     pair(m, (weight_name){"middle_block_out.0."}, (weight_name){"controlnet_mid_block."}, WHOLE);

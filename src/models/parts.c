@@ -2,7 +2,8 @@
 
 #include "base/text.h"
 
-#define CONTROLNET(name) {name, name, name "/config.json", "ControlNetModel", "diffusion_pytorch_model"}
+#define CONTROLNET(name)                                                                                               \
+    { name, name, name "/config.json", "ControlNetModel", "diffusion_pytorch_model" }
 
 const part_kind PARTS[PART_COUNT] = {
     [PART_TEXT_ENCODER] = {"text_encoder", "text_encoder", "text_encoder/config.json", "CLIPTextModel", "model",

@@ -20,7 +20,7 @@ static bool read_components(model_source *s, const source_options *o, gesso_erro
         json_t *config = is_text_encoder(id) ? infer_text_encoder(tensors, id, layout.open_clip[id])
                          : is_vae(id)        ? infer_vae(tensors)
                          : is_controlnet(id) ? infer_controlnet(tensors)
- : infer_unet(tensors);
+                                             : infer_unet(tensors);
         if (!documents_update(&s->made, PARTS[id].config, config, err)) return false;
     }
     return true;
@@ -64,10 +64,11 @@ static bool complete_unet(model_source *s, const json_t *unet, gesso_error *err)
 static bool complete_controlnet(model_source *s, gesso_error *err) {
     const char *name = PARTS[PART_CONTROLNET].config;
     json_t *own = documents_parse(&s->made, name, err);
-    const bool ok = own && documents_amend(&s->made, name,
-                                           json_pack("{s:o, s:o}", "attention_head_dim", count_heads(s->clues.family, own),
-                                                     "addition_time_embed_dim", time_id_width(s, own)),
-                                           err);
+    const bool ok =
+        own && documents_amend(&s->made, name,
+                               json_pack("{s:o, s:o}", "attention_head_dim", count_heads(s->clues.family, own),
+                                         "addition_time_embed_dim", time_id_width(s, own)),
+                               err);
     json_decref(own);
     return ok;
 }

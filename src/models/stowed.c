@@ -8,11 +8,22 @@
 #define KEY_PREFIX "gesso:"
 
 static const char *const UNSEEN_SETTINGS[] = {
-    "attention_head_dim", "num_attention_heads", "norm_num_groups",
-    "norm_eps",           "sample_size",         "flip_sin_to_cos",
-    "freq_shift",         "upcast_attention",    "addition_time_embed_dim",
-    "scaling_factor",     "shift_factor",        "hidden_act",
-    "layer_norm_eps",     "eos_token_id", "global_pool_conditions", "controlnet_conditioning_channel_order",
+    "attention_head_dim",
+    "num_attention_heads",
+    "norm_num_groups",
+    "norm_eps",
+    "sample_size",
+    "flip_sin_to_cos",
+    "freq_shift",
+    "upcast_attention",
+    "addition_time_embed_dim",
+    "scaling_factor",
+    "shift_factor",
+    "hidden_act",
+    "layer_norm_eps",
+    "eos_token_id",
+    "global_pool_conditions",
+    "controlnet_conditioning_channel_order",
 };
 
 // Stowed whole.

@@ -49,7 +49,8 @@ static void write_line(const model *m, const json_t *scheduler, model_summary *s
 bool summarise_model(const model *m, model_summary *s, gesso_error *err) {
     json_t *scheduler = documents_parse(&m->documents, SCHEDULER_DOCUMENT, err);
     if (!scheduler) return false;
-    const bool known = m->unet.level_count || m->controls->family || m->clip[PART_TEXT_ENCODER].layers || m->clip[PART_TEXT_ENCODER_2].layers;
+    const bool known = m->unet.level_count || m->controls->family || m->clip[PART_TEXT_ENCODER].layers ||
+                       m->clip[PART_TEXT_ENCODER_2].layers;
     *s = (model_summary){known ? m->family->name : NULL,
                          json_object_size(scheduler) && !m->prediction_unknown ? short_prediction(scheduler) : NULL,
                          advise_sampling(scheduler, m->unet.guidance_width)};

@@ -152,8 +152,9 @@ static void build_with_residuals(scope root, const void *c, const tensor *inputs
 
 const char *residual_name(int index, int count) {
 #define TEN(tens) tens "0", tens "1", tens "2", tens "3", tens "4", tens "5", tens "6", tens "7", tens "8", tens "9"
-    static const char *const names[] = {TEN("down_block_"),  TEN("down_block_1"), TEN("down_block_2"), TEN("down_block_3"),
-                                        TEN("down_block_4"), TEN("down_block_5"), TEN("down_block_6")};
+    static const char *const names[] = {TEN("down_block_"),  TEN("down_block_1"), TEN("down_block_2"),
+                                        TEN("down_block_3"), TEN("down_block_4"), TEN("down_block_5"),
+                                        TEN("down_block_6")};
     _Static_assert(COUNT_OF(names) >= MAX_FEATURES, "every skip needs a name");
     return index < count - 1 ? names[index] : "mid_block_additional_residual";
 }

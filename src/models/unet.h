@@ -46,10 +46,10 @@ typedef struct {
 } unet_features;
 
 typedef struct {
-    tensor sample;            // in PyTorch's order
-    tensor timesteps;         // [1, 1] or [batch, 1]; with `rows`, [steps, 1]
+    tensor sample;                 // in PyTorch's order
+    tensor timesteps;              // [1, 1] or [batch, 1]; with `rows`, [steps, 1]
     tensor given[CONDITION_COUNT]; // those that the UNet takes
-    int copies;               // the sample stands for this many copies of itself, one for each prompt
+    int copies;                    // the sample stands for this many copies of itself, one for each prompt
     // Optional. The embedding is then worked out for every step, unet_rows_per_step rows each, and these are picked.
     tensor rows;
 } unet_inputs;

@@ -3,6 +3,7 @@
 python -m tools.reference.pipelines
 """
 
+import copy
 import functools
 import inspect
 import json
@@ -61,6 +62,20 @@ def load(name: str) -> Any:
     return models.load(folder_of(name))
 
 
+def control_nets(case: Case) -> list[Any]:
+    """One that pools steers only the prompt's side. Diffusers asks the first net alone, so a later one is told here."""
+
+    def spare_negative(net: Any, inputs: Any, outputs: Any) -> Any:
+        prompted = torch.tensor([0.0, 1.0]).view(2, 1, 1, 1)
+        return [residual * prompted for residual in outputs[0]], outputs[1] * prompted
+
+    nets = [copy.deepcopy(load(control.net)) for control in case.controls]
+    for net in nets[1:]:
+        if net.config.global_pool_conditions:
+            net.register_forward_hook(spare_negative)
+    return nets
+
+
 def pipeline_for(case: Case, family: str, task: str) -> Any:
     whole = load(family)
     xl, steered = "XL" in type(whole).__name__, bool(case.controls)
@@ -69,7 +84,7 @@ def pipeline_for(case: Case, family: str, task: str) -> Any:
     spacing = {"use_karras_sigmas": True} if case.schedule == "karras" else {"timestep_spacing": case.schedule}
     scheduler = getattr(diffusers, f"{name}Scheduler").from_config(whole.training_config | settings | spacing)
     given = {**whole.config, **whole.components, "scheduler": scheduler, "add_watermarker": False}
-    given["controlnet"] = [load(control.net) for control in case.controls]
+    given["controlnet"] = control_nets(case)
     known = inspect.signature(kind.__init__).parameters
     pipe = kind(**{key: value for key, value in given.items() if key in known})
     pipe.set_progress_bar_config(disable=True)
@@ -118,7 +133,8 @@ def paint(case: Case) -> Array:
     if case.refiner_at:
         own["denoising_end"] = case.refiner_at
     pipe = pipeline_for(case, case.family, task)
-    if case.padding is not None:
+    if case.padding is not None:  # it would insist on pixels, to paste them back
+        pipe.check_inputs = lambda *arguments: None
         pipe.image_processor.apply_overlay = lambda mask, original, latents, crop: latents
     latents = torch.stack(list(pipe(**shared, **own).images))
     if case.refiner_at:
