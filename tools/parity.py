@@ -1,7 +1,7 @@
 """Compares gesso with diffusers, live: full-size models on seeded weights, conversions, the demo model, and real VAEs.
 
 python -m tools.parity [networks] [pictures] [demo] [real-vae] [sdxl-vae] [convert] [containers]
-                       [outliers] [lora] [single-sd15] [single-sd21] [single-sdxl]
+                       [outliers] [lora] [pipelines] [single-sd15] [single-sd21] [single-sdxl]
 """
 
 import sys
@@ -19,7 +19,8 @@ from tools import cases, parity_addons, parity_families, program
 from tools.cases import Picture
 from tools.parity_families import Results
 from tools.parity_outliers import outliers
-from tools.reference import models
+from tools.pipeline_cases import CASES
+from tools.reference import models, pipelines
 from tools.seeded import AGREEMENT, ROOT, Array, relative_error
 
 
@@ -89,6 +90,12 @@ def real_vae(*names: str) -> Results:
         )
 
 
+def every_pipeline() -> Results:
+    """At toy width."""
+    for name, case in CASES.items():
+        yield name, relative_error(case.latents(pipelines.folder_of), pipelines.paint(case))
+
+
 GROUPS: dict[str, Callable[[], Results]] = {
     "networks": networks,
     "pictures": pictures,
@@ -97,6 +104,7 @@ GROUPS: dict[str, Callable[[], Results]] = {
     "sdxl-vae": lambda: real_vae("stabilityai/sdxl-vae"),
     "outliers": outliers,
     "lora": parity_addons.loras,
+    "pipelines": every_pipeline,
     **parity_families.GROUPS,
 }
 

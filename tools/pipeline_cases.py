@@ -1,5 +1,6 @@
 """The runs that start from pictures or use several models, on which gesso is compared with diffusers and A1111."""
 
+import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,6 +11,7 @@ from PIL import Image
 
 from tools import seeded
 from tools.cases import Picture
+from tools.program import gesso
 from tools.seeded import Array
 
 
@@ -94,6 +96,12 @@ class Case:
             flags += ["--control-strength", c.strength, "--control-start", c.start, "--control-end", c.end]
             flags += ["--canny"] * c.canny
         return ["upscale" if self.family == "upscaler" else "generate", "-m", find(self.family), *flags]
+
+    def latents(self, find: Callable[[str], object], *flags: object) -> Array:
+        """What gesso gives."""
+        with tempfile.TemporaryDirectory() as folder:
+            gesso(*self.arguments(Path(folder), find), *flags, "-o", folder, "--save-latents", f"{folder}/latents.npy")
+            return np.asarray(np.load(f"{folder}/latents.npy"))
 
     def hint(self, control: Control) -> Array:
         return photograph(*(self.given or SIZE), control.net)

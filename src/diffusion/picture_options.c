@@ -1,5 +1,6 @@
 #include "diffusion/picture_options.h"
 
+#include "base/text.h"
 #include "imaging/mask.h"
 #include "sampling/spelling.h"
 

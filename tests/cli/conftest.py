@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from tests.cli import families
+from tests.cli.pictures import CONTROL_RECIPES
 from tests.cli.support import REFERENCE, TOY
-from tools import program, seeded
+from tools import pipeline_cases, program, seeded
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -75,3 +76,23 @@ def file_of(tmp_path_factory):
     """A toy family as a single file with the original names, written on first use."""
     root = tmp_path_factory.mktemp("files")
     return functools.cache(lambda name: families.write(families.original(name), root / f"{name}.safetensors"))
+
+
+@pytest.fixture(scope="session")
+def model_of(folder_of, tmp_path_factory):
+    """A toy family or ControlNet as a diffusers folder."""
+    root = tmp_path_factory.mktemp("control-nets")
+    net_of = functools.cache(lambda name: pipeline_cases.write_control_net(root / name, name, CONTROL_RECIPES[name]))
+    return lambda name: net_of(name) if name in CONTROL_RECIPES else folder_of(name)
+
+
+@pytest.fixture(scope="session")
+def engine_of(model_of, tmp_path_factory):
+    root = tmp_path_factory.mktemp("engines")
+
+    @functools.cache
+    def compiled(name):
+        program.gesso("compile", "-m", model_of(name), "-o", root / f"{name}.gesso")
+        return root / f"{name}.gesso"
+
+    return compiled

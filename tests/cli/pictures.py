@@ -1,0 +1,78 @@
+"""Pictures and ControlNets for the pipelines' tests."""
+
+import ctypes
+import json
+import lzma
+import struct
+import zlib
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from tests.cli.support import REFERENCE
+from tools.program import BUILD, gesso
+
+CONTROL_RECIPES = json.loads(lzma.decompress((REFERENCE / "control-nets.json.xz").read_bytes()))
+EXPECTED = np.load(REFERENCE / "pipelines.npz")
+BRIEF = ("-p", "a house", "-s", 1, "--steps", 2)
+ADAM7 = ((0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2), (1, 0, 2, 1))
+
+
+def saved(name, pixels, **options):
+    Image.fromarray(pixels).save(name, **options)
+    return name
+
+
+def pixels_of(path):
+    return np.asarray(Image.open(path))
+
+
+def painted(model, *flags, command="generate"):
+    gesso(command, "-m", model, *BRIEF, *flags, "-o", "painted.png")
+    return pixels_of("painted.png")
+
+
+def difference(a, b):
+    """The mean, in levels."""
+    assert a.shape == b.shape
+    return np.abs(a.astype(float) - b).mean()
+
+
+def box_mask(width, height, left, top, right, bottom):
+    mask = np.zeros((height, width), np.uint8)
+    mask[top:bottom, left:right] = 255
+    return mask
+
+
+def write_png(path, samples, colour_type, depth, interlaced=False, **chunks):
+    """Pillow writes only some of PNG's forms. `samples` is [height, width, channels]."""
+
+    def chunk(name, content):
+        return struct.pack(">I", len(content)) + name + content + struct.pack(">I", zlib.crc32(name + content))
+
+    def row(values):
+        bits = values.reshape(-1, 1) >> np.arange(depth - 1, -1, -1) & 1
+        return b"\0" + np.packbits(bits.astype(np.uint8)).tobytes()
+
+    passes = [samples[y::down, x::across] for y, x, down, across in ADAM7] if interlaced else [samples]
+    rows = b"".join(row(values) for part in passes for values in part if values.size)
+    header = struct.pack(">IIBBBBB", *samples.shape[1::-1], depth, colour_type, 0, 0, interlaced)
+    parts = {"IHDR": header, **chunks, "IDAT": zlib.compress(rows), "IEND": b""}
+    Path(path).write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(chunk(name.encode(), part) for name, part in parts.items()))
+    return path
+
+
+class LoadedImage(ctypes.Structure):
+    _fields_ = [("size", ctypes.c_int * 2), ("channels", ctypes.c_int), ("pixels", ctypes.POINTER(ctypes.c_uint8))]
+
+
+def loaded(path):
+    """What gesso_image_load sees, as [height, width, channels]."""
+    library, image = ctypes.CDLL(BUILD / "libgesso.so"), ctypes.POINTER(LoadedImage)()
+    error = ctypes.create_string_buffer(1024)
+    assert library.gesso_image_load(str(path).encode(), ctypes.byref(image), error) == 0, error.raw[4:].rstrip(b"\0")
+    (width, height), channels = image.contents.size, image.contents.channels
+    pixels = np.ctypeslib.as_array(image.contents.pixels, (height, width, channels)).copy()
+    library.gesso_image_free(image)
+    return pixels
