@@ -108,6 +108,7 @@ class Case:
 
 
 SIZE, HIRES_SCALE, HIRES_STRENGTH = (56, 40), 1.6, 0.6
+LARGER = (72, 72)  # PyTorch refuses a batch of one whose smallest map is one cell
 # The family that each is for, and what its config adds to that family's UNet's.
 CONTROL_NETS: dict[str, tuple[str, dict[str, Any]]] = {
     "control-sd1": ("sd1", {}),
@@ -135,14 +136,14 @@ CASES = {
     "inpaint-resized": replace(INPAINT, given=(83, 37), size=(48, 56)),
     "inpaint-region": replace(INPAINT, given=(90, 100), size=(48, 48), padding=0),
     "control": STEERED,
-    "control-unguided": replace(STEERED, guidance=1),
+    "control-unguided": replace(STEERED, size=LARGER, guidance=1),
     "control-canny": replace(STEERED, controls=(Control("control-sd1", canny=True),)),
     "control-resized": replace(STEERED, size=(48, 56)),
     "control-in-the-middle": replace(STEERED, controls=(Control("control-sd1", 1.3, 0.2, 0.6),)),
     "control-two": replace(STEERED, controls=(Control("control-sd1", 0.7, 0, 0.6), Control("bgr", 0.4, 0.4, 0.8))),
-    "control-shuffle": replace(STEERED, controls=(Control("shuffling", 0.9),)),
-    "control-shuffle-unguided": replace(STEERED, controls=(Control("shuffling"),), guidance=1),
-    "control-shuffle-second": replace(STEERED, controls=(Control("control-sd1", 0.7), Control("shuffling", 0.5))),
+    "control-shuffle": replace(STEERED, size=LARGER, controls=(Control("shuffling", 0.9),)),
+    "control-shuffle-unguided": replace(STEERED, size=LARGER, controls=(Control("shuffling"),), guidance=1),
+    "control-shuffle-second": replace(STEERED, size=LARGER, controls=(Control("control-sd1", 0.7), Control("shuffling", 0.5))),
     "control-apart": replace(STEERED, controls=(Control("bgr", 0.7, 0, 0.2), Control("control-sd1", 0.4, 0.6))),
     **{
         f"control-with-{net}": replace(STEERED, family=CONTROL_NETS[net][0], controls=(Control(net),))

@@ -3,7 +3,9 @@ import subprocess
 import numpy as np
 from PIL import Image
 
+from tests.cli.pictures import saved
 from tests.cli.support import INPUTS, assert_agrees
+from tools.pipeline_cases import photograph
 from tools.program import BUILD, gesso
 
 
@@ -15,6 +17,14 @@ def test_picture(toy):
     example("picture", toy, "a house", "c.png")
     gesso("generate", "-m", toy, "-p", "a house", "-s", 42, "-o", "cli.png")
     assert Image.open("c.png").tobytes() == Image.open("cli.png").tobytes()
+
+
+def test_steer(model_of):
+    model, net, picture = model_of("lcm"), model_of("control-lcm"), saved("a.jpg", photograph(21, 13))
+    example("steer", model, net, picture, "a house", "out")
+    flags = ("--control-net", net, "--canny", "-i", picture, "--steps", 20, "--sampler", "dpm++2m", "--cfg-scale", 7)
+    gesso("generate", "-m", model, "-p", "a house", "-s", 43, *flags, "-o", "cli.png")
+    assert Image.open("out/1.png").tobytes() == Image.open("cli.png").tobytes()
 
 
 def test_decode_and_enqueue(toy_engine, expected):
