@@ -57,16 +57,24 @@ static bool resize_axis(const uint8_t *from, size_t lines, int size, size_t dept
     return ok;
 }
 
+// Changes one side.
+static bool resize_side(const raster *from, int width, int height, filter f, raster *out, gesso_error *err) {
+    const size_t depth = from->channels;
+    return raster_create(out, width, height, from->channels, err) &&
+           (height == from->height
+                ? resize_axis(from->pixels, height, from->width, depth, width, f, out->pixels, err)
+                : resize_axis(from->pixels, 1, from->height, width * depth, height, f, out->pixels, err));
+}
+
 bool raster_resize(const raster *from, int width, int height, filter f, raster *out, gesso_error *err) {
-    if (width == from->width && height == from->height)
-        return raster_crop(from, (region){0, 0, width, height}, out, err);
-    raster wide = {0};
+    // The order shows in the rounding. This is Pillow's since version 13.
+    const bool height_first = from->height - height > 2 * max64(from->width - width, 0);
+    raster between = {0};
+    *out = between;
     const bool ok =
-        raster_create(out, width, height, from->channels, err) &&
-        raster_create(&wide, width, from->height, from->channels, err) &&
-        resize_axis(from->pixels, from->height, from->width, from->channels, width, f, wide.pixels, err) &&
-        resize_axis(wide.pixels, 1, from->height, (size_t)width * from->channels, height, f, out->pixels, err);
-    raster_free(&wide);
+        resize_side(from, height_first ? from->width : width, height_first ? height : from->height, f, &between, err) &&
+        resize_side(&between, width, height, f, out, err);
+    raster_free(&between);
     return ok;
 }
 

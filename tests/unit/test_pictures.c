@@ -99,14 +99,17 @@ static bool holds_unet(const gesso_model *m) {
     return weights_are_held(&m->model->parts[PART_UNET].weights);
 }
 
-// It is asked between layers, and as weights load.
-static bool note_residence(void *user) {
+static void note_residence(void *user, const gesso_progress *p) {
     residence *r = user;
-    if (!r->refiner) return false;
+    if (p->stage != GESSO_STAGE_SAMPLE) return;
     const bool base = holds_unet(r->base), refiner = holds_unet(r->refiner);
     if (base != refiner) r->alone[refiner]++;
     r->together += base && refiner;
-    return false;
+}
+
+static void note_refiner_loading(void *user, const gesso_progress *p) {
+    residence *r = user;
+    r->together += p->stage == GESSO_STAGE_LOAD && holds_unet(r->base);
 }
 
 static void the_base_is_released_before_the_refiner_loads_unless_both_are_kept(void **state) {
@@ -115,14 +118,15 @@ static void the_base_is_released_before_the_refiner_loads_unless_both_are_kept(v
         gesso_open_options opening;
         gesso_open_options_init(&opening);
         opening.user = &r;
-        opening.should_cancel = note_residence;
+        opening.on_progress = note_residence;
         opening.keep_parts = keep;
         gesso_generate_options options = brief();
         r.base = open_engine(&opening);
+        opening.on_progress = note_refiner_loading;
         options.refiner = r.refiner = open_engine(&opening);
         gesso_image *image;
         must(!gesso_generate(r.base, &options, &image, &err));
-        must(keep ? r.together && holds_unet(r.base) : r.alone[0] && r.alone[1] && !r.together);
+        must(keep ? r.together && !r.alone[0] && !r.alone[1] : r.alone[0] && r.alone[1] && !r.together);
         gesso_image_free(image);
         gesso_close(r.base);
         gesso_close(r.refiner);

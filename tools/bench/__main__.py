@@ -81,6 +81,15 @@ def shapes() -> Figures:
     yield describe(race(closest_peer(STEP), Work("step"), turns=2))
 
 
+def control_net() -> Figures:
+    """The peers' steps leave out the hint's encoding too, though diffusers repeats it."""
+    prepare("sd15-control")
+    steered = races(Work("steered step"))
+    yield from map(describe, steered)
+    lead, plain = min(r.ratio for r in steered), min(r.ratio for r in races(STEP))
+    yield "lead with a ControlNet, against that without", f"{lead / plain:.0%} ({lead:.2f}x against {plain:.2f}x)"
+
+
 def scaling() -> Figures:
     engine = prepare("sd15")
     turns = [[time_gesso(STEP, "-t", count)[0] for count in (1, 2)] for _ in range(TURNS)]
@@ -133,6 +142,8 @@ GROUPS: dict[str, Callable[[], Figures]] = {
     "speed": speed,
     "picture": picture,
     "shapes": shapes,
+    "controlnet": control_net,
+    "encoder": lambda: map(describe, races(Work("encode"))),
     "scaling": scaling,
     "memory": memory,
     "engines": engine_costs,

@@ -45,6 +45,10 @@ def torch_module(work: Work) -> tuple[Any, tuple[Any, ...]]:
         def forward(self, latents: Any) -> Any:
             return self.vae.decode(latents, return_dict=False)[0]
 
+    class Encoder(Decoder):
+        def forward(self, pixels: Any) -> Any:
+            return self.vae.quant_conv(self.vae.encoder(pixels))
+
     class Denoiser(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
@@ -54,8 +58,21 @@ def torch_module(work: Work) -> tuple[Any, tuple[Any, ...]]:
             added = {"text_embeds": pooled, "time_ids": sizes}
             return self.unet(sample, timestep, context, added_cond_kwargs=added, return_dict=False)[0]
 
+    class Steered(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.unet = Denoiser().unet
+            self.net = diffusers.ControlNetModel.from_pretrained(work.control_net, dtype=torch.float32)
+            self.net.controlnet_cond_embedding = torch.nn.Identity()
+
+        def forward(self, sample: Any, timestep: Any, context: Any, encoded_hint: Any) -> Any:
+            down, middle = self.net(sample, timestep, context, encoded_hint, return_dict=False)
+            residuals = {"down_block_additional_residuals": down, "mid_block_additional_residual": middle}
+            return self.unet(sample, timestep, context, **residuals, return_dict=False)[0]
+
     torch.set_grad_enabled(False)
-    return (Decoder() if work.kind == "decode" else Denoiser()).eval(), tuple(map(torch.from_numpy, work.inputs()))
+    kind = {"decode": Decoder, "encode": Encoder, "steered step": Steered}.get(work.kind, Denoiser)
+    return kind().eval(), tuple(map(torch.from_numpy, work.inputs()))
 
 
 def write_openvino(work: Work, path: Path) -> None:

@@ -75,8 +75,12 @@ def time_gesso(work: Work, *flags: object) -> tuple[float, float]:
     """One run after one to warm up, and the process's peak memory."""
     if work.kind == "decode":
         flags += ("--part", "vae_decoder", "--shapes", f"latent_sample:1x4x{work.height // 8}x{work.width // 8}")
+    elif work.kind == "encode":
+        flags += ("--part", "vae_encoder", "--shapes", f"sample:1x3x{work.height}x{work.width}")
     else:
-        flags += ("-W", work.width, "-H", work.height, "--cfg-scale", 7 if work.kind == "guided step" else 1)
+        flags += ("-W", work.width, "-H", work.height, "--cfg-scale", 1 if work.kind == "step" else 7)
+    if work.kind == "steered step":
+        flags += ("--control-net", work.control_net.with_suffix(".gesso"), "--control-image", work.control_net / "hint.png")
     result = gesso("bench", "-m", work.engine, "--warmup", 1, "--runs", 1, *flags)
     return next(iter(result["stages"].values()))["least"], result["peak_memory"]
 

@@ -37,15 +37,20 @@ SCHEDULERS: dict[str, tuple[str, dict[str, Any]]] = {
 LATENT_MODES = {"latent": "bilinear", "latent-bicubic": "bicubic", "latent-nearest": "nearest-exact"}
 
 
-@functools.cache
-def control_recipe(name: str) -> dict[str, Any]:
-    family, changes = CONTROL_NETS[name]
+def recipe_beside(unet: dict[str, Any], **changes: object) -> dict[str, Any]:
+    """Of a ControlNet for the UNet with this config."""
     known = inspect.signature(diffusers.ControlNetModel.__init__).parameters
-    config = {key: value for key, value in families.FAMILIES[family]["unet/config.json"].items() if key in known}
-    config |= {"_class_name": "ControlNetModel", "conditioning_embedding_out_channels": [6, 10, 18, 20], **changes}
+    config = {key: value for key, value in unet.items() if key in known} | {"_class_name": "ControlNetModel", **changes}
     with torch.device("meta"):
         shapes = {tensor: list(p.shape) for tensor, p in models.build(config).named_parameters()}
     return {"config": config, "weights": shapes}
+
+
+@functools.cache
+def control_recipe(name: str) -> dict[str, Any]:
+    family, changes = CONTROL_NETS[name]
+    unet = families.FAMILIES[family]["unet/config.json"]
+    return recipe_beside(unet, conditioning_embedding_out_channels=[6, 10, 18, 20], **changes)
 
 
 @functools.cache
