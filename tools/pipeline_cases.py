@@ -58,12 +58,15 @@ class Case:
     refiner_at: float | None = None
     hires: str | None = None
     noise_level: int | None = None
+    tile: int | None = None
     a1111: bool = False
 
     @property
     def picture(self) -> Picture:
         width, height = self.size or self.given or SIZE
-        return Picture("a red house", "blurry", width, height, self.steps, self.guidance, 7, self.sampler, self.schedule)
+        return Picture(
+            "a red house", "blurry", width, height, self.steps, self.guidance, 7, self.sampler, self.schedule
+        )
 
     def arguments(self, folder: Path, find: Callable[[str], object]) -> list[object]:
         """Writes its pictures into `folder`. `find` gives the path of a model."""
@@ -87,6 +90,7 @@ class Case:
             "--hires-scale": self.hires and HIRES_SCALE,
             "--hires-strength": self.hires and HIRES_STRENGTH,
             "--noise-level": self.noise_level,
+            "--tile-size": self.tile,
             "--compat": "a1111" if self.a1111 else None,
         }
         flags += [word for pair in optional.items() if pair[1] is not None for word in pair]
@@ -108,6 +112,7 @@ class Case:
 
 
 SIZE, HIRES_SCALE, HIRES_STRENGTH = (56, 40), 1.6, 0.6
+TILE_TOPS, TILE_LEFTS = (0, 4), (0, 9, 18)  # of "upscale-tiles"
 LARGER = (72, 72)  # PyTorch refuses a batch of one whose smallest map is one cell
 # The family that each is for, and what its config adds to that family's UNet's.
 CONTROL_NETS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -143,7 +148,9 @@ CASES = {
     "control-two": replace(STEERED, controls=(Control("control-sd1", 0.7, 0, 0.6), Control("bgr", 0.4, 0.4, 0.8))),
     "control-shuffle": replace(STEERED, size=LARGER, controls=(Control("shuffling", 0.9),)),
     "control-shuffle-unguided": replace(STEERED, size=LARGER, controls=(Control("shuffling"),), guidance=1),
-    "control-shuffle-second": replace(STEERED, size=LARGER, controls=(Control("control-sd1", 0.7), Control("shuffling", 0.5))),
+    "control-shuffle-second": replace(
+        STEERED, size=LARGER, controls=(Control("control-sd1", 0.7), Control("shuffling", 0.5))
+    ),
     "control-apart": replace(STEERED, controls=(Control("bgr", 0.7, 0, 0.2), Control("control-sd1", 0.4, 0.6))),
     **{
         f"control-with-{net}": replace(STEERED, family=CONTROL_NETS[net][0], controls=(Control(net),))
@@ -151,13 +158,16 @@ CASES = {
     },
     "control-repaint": replace(STEERED, given=SIZE, controls=(Control("control-sd1", 0.9, 0.3),)),
     "control-inpaint": replace(STEERED, given=SIZE, masked=True),
-    "control-inpaint-9": replace(STEERED, family="inpainting", given=SIZE, masked=True, controls=(Control("control-lcm"),)),
+    "control-inpaint-9": replace(
+        STEERED, family="inpainting", given=SIZE, masked=True, controls=(Control("control-lcm"),)
+    ),
     "refine": Case("sdxl", steps=8, refiner_at=0.6),
     "refine-euler_a": Case("sdxl", "euler_a", "leading", steps=6, refiner_at=0.8),
     "refine-repaint": Case("sdxl", "euler", "linspace", steps=8, given=SIZE, refiner_at=0.7),
     **{f"hires-{way}": Case("sd1", hires=way) for way in ("latent", "latent-bicubic", "latent-nearest", "lanczos")},
     "hires-sdxl": Case("sdxl", "euler_a", "linspace", hires="latent"),
     "upscale": Case("upscaler", "ddim", "leading", given=(20, 12), noise_level=20),
+    "upscale-tiles": Case("upscaler", "ddim", "leading", steps=3, given=(34, 20), noise_level=50, tile=16),
     "upscale-noisier": Case("upscaler", "euler_a", "linspace", given=(12, 16), noise_level=300, guidance=1),
     "a1111-repaint": replace(REPAINT, strength=0.6, a1111=True),
     "a1111-inpaint": replace(INPAINT, a1111=True),
@@ -181,8 +191,8 @@ def write_control_net(folder: Path, name: str, recipe: Mapping[str, Any]) -> Pat
 def control_inputs(config: Mapping[str, Any]) -> dict[str, Array]:
     """For a ControlNet without added embeddings, at an odd size."""
     return {
-        "sample": seeded.values("sample", (2, 4, 3, 2)),
-        "timestep": np.array([981, 120.5], np.float32),
-        "encoder_hidden_states": seeded.values("context", (2, 11, config["cross_attention_dim"])),
-        "controlnet_cond": np.abs(seeded.values("hint", (2, 3, 24, 16))) / 2,
+        "sample": seeded.values("sample", (1, 4, 9, 10)),
+        "timestep": np.array([120.5], np.float32),
+        "encoder_hidden_states": seeded.values("context", (1, 11, config["cross_attention_dim"])),
+        "controlnet_cond": np.abs(seeded.values("hint", (1, 3, 72, 80))) / 2,
     }

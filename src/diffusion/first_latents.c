@@ -35,10 +35,10 @@ static bool prepare_masks(latent_source *source, const pipeline *p, const reques
     raster_free(&small);
     for (size_t i = 0; ok && i < planes_size(&source->repainted); i++)
         if (source->repainted.values[i]) return true;
-    return ok &&
-           FAIL(err, GESSO_INVALID_ARGUMENT,
-                "the mask is too thin for the model, which paints cells of %d pixels; widen it, or add --only-masked",
-                cell);
+    return ok && FAIL(err, GESSO_INVALID_ARGUMENT,
+                      "the mask is too thin for the model, which paints cells of %d pixels; widen it, or paint it "
+                      "larger, with -W or --only-masked",
+                      cell);
 }
 
 bool latent_source_prepare(latent_source *source, const pipeline *p, const request *r, const canvas *c,

@@ -90,6 +90,12 @@ static bool states_own_space(const reader *r) {
     return !png_get_valid(r->png, r->info, PNG_INFO_iCCP | PNG_INFO_sRGB);
 }
 
+// libpng's own narrowing would make it correct the gamma in 11 bits, which bands the shadows.
+static void narrow_row(png_structp png, png_row_infop row, png_bytep samples) {
+    for (size_t i = 0; i < (size_t)row->width * row->channels; i++)
+        samples[i] = (uint8_t)((samples[2 * i] * 256 + samples[2 * i + 1] + 128) / 257);
+}
+
 static bool read_pixels(const reader *r, raster *out, gesso_error *err) {
     if (setjmp(png_jmpbuf(r->png))) return false;
     png_read_info(r->png, r->info);
@@ -99,7 +105,10 @@ static bool read_pixels(const reader *r, raster *out, gesso_error *err) {
                        (type & PNG_COLOR_MASK_COLOR ? RGB : GREY) + alpha, err))
         return false;
     png_set_expand(r->png);
-    png_set_scale_16(r->png);
+    if (png_get_bit_depth(r->png, r->info) == 16) {
+        png_set_read_user_transform_fn(r->png, narrow_row);
+        png_set_user_transform_info(r->png, NULL, 8, out->channels);
+    }
     double gamma;
     if (states_own_space(r) && png_get_gAMA(r->png, r->info, &gamma)) png_set_gamma(r->png, PNG_DEFAULT_sRGB, gamma);
     const int passes = png_set_interlace_handling(r->png);

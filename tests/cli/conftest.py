@@ -96,3 +96,21 @@ def engine_of(model_of, tmp_path_factory):
         return root / f"{name}.gesso"
 
     return compiled
+
+
+@pytest.fixture(scope="session")
+def quick_of(tmp_path_factory):
+    """An engine of a toy family that knows only letters, and so opens in half the time. It has no references."""
+    root = tmp_path_factory.mktemp("quick")
+
+    @functools.cache
+    def compiled(name):
+        program.gesso("compile", "-m", families.write_with_letters(root / name, name), "-o", root / f"{name}.gesso")
+        return root / f"{name}.gesso"
+
+    return compiled
+
+
+@pytest.fixture(scope="session")
+def quick(quick_of):
+    return quick_of("tiny")

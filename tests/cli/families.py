@@ -1,8 +1,10 @@
 """The toy families, as folders and as single files, and what diffusers gives for them."""
 
+import copy
 import functools
 import json
 import lzma
+import string
 import struct
 from pathlib import Path
 
@@ -33,6 +35,19 @@ def weights(name, component):
 def write(tensors, path="model.safetensors", notes=None):
     seeded.write_safetensors(Path(path), tensors, notes)
     return Path(path)
+
+
+def write_with_letters(folder, name):
+    tokens = ["!", *(letter + end for end in ("", "</w>") for letter in string.ascii_lowercase)]
+    tokens += ["<|startoftext|>", "<|endoftext|>"]
+    recipe = copy.deepcopy(RECIPES[name])
+    for encoder in {"text_encoder", "text_encoder_2"} & recipe["weights"].keys():
+        tokenizer = folder / encoder.replace("text_encoder", "tokenizer")
+        seeded.write_json(tokenizer / "vocab.json", {token: i for i, token in enumerate(tokens)})
+        (tokenizer / "merges.txt").write_text("#version: 0.2\n")
+        recipe["documents"][f"{encoder}/config.json"]["vocab_size"] = len(tokens)
+        next(shape for key, shape in recipe["weights"][encoder].items() if "token_embedding" in key)[0] = len(tokens)
+    return seeded.write_pipeline(folder, recipe)
 
 
 def read(path):

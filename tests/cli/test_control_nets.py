@@ -36,7 +36,11 @@ def test_the_network_and_a_unet_that_takes_its_results_agree_with_diffusers(mode
 @pytest.mark.parametrize("case", ["control", "control-with-control-sd2", "control-with-control-vega"])
 def test_case_29_a_single_file_in_either_naming(model_of, case):
     name = CASES[case].controls[0].net
-    for tensors in (original(name), only(original(name), "control_model."), control_weights(name, CONTROL_RECIPES[name])):
+    for tensors in (
+        original(name),
+        only(original(name), "control_model."),
+        control_weights(name, CONTROL_RECIPES[name]),
+    ):
         assert_steers(case, write(tensors), model_of)
 
 
@@ -79,11 +83,14 @@ def test_the_hint_is_encoded_outside_the_loop(model_of):
     assert "controlnet_mid_block" in names and "cond_embedding" not in names and "time_emb" not in names
 
 
-def test_the_hint_gives_the_size_or_is_the_picture_itself(model_of):
-    steered, hint = (model_of("sd1"), "--control-net", model_of("control-sd1"), "--canny"), saved("a.png", photograph(37, 29))
+def test_the_hint_gives_the_size_or_is_the_picture_itself(model_of, quick_of):
+    steered, hint = (
+        (quick_of("sd1"), "--control-net", model_of("control-sd1"), "--canny"),
+        saved("a.png", photograph(37, 29)),
+    )
     assert painted(*steered, "--control-image", hint).shape == (29, 37, 3)
     assert np.array_equal(painted(*steered, "-i", hint), painted(*steered, "-i", hint, "--control-image", hint))
-    assert np.array_equal(painted(*steered, "-i", hint, "--control-strength", 0), painted(model_of("sd1"), "-i", hint))
+    assert np.array_equal(painted(*steered, "-i", hint, "--control-strength", 0), painted(quick_of("sd1"), "-i", hint))
 
 
 @pytest.mark.parametrize(
@@ -100,8 +107,9 @@ def test_the_hint_gives_the_size_or_is_the_picture_itself(model_of):
         (("--control-filter", "depth"), USAGE, "none|canny"),
     ],
 )
-def test_what_does_not_fit_is_refused_before_the_model_runs(model_of, flags, status, words):
-    for name in {"sd1", *CONTROL_RECIPES} & {"sd1", *flags}:
+def test_what_does_not_fit_is_refused_before_the_model_runs(model_of, quick_of, flags, status, words):
+    Path("sd1").symlink_to(quick_of("sd1"))
+    for name in CONTROL_RECIPES.keys() & flags:
         Path(name).symlink_to(model_of(name))
     done = run("generate", "-m", "sd1", *BRIEF, "--control-image", saved("a.png", photograph()), *flags)
     assert done.returncode == status and words in done.stderr and "sampling" not in done.stderr

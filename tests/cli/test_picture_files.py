@@ -49,7 +49,9 @@ def test_every_form_of_png(kind, depth):
 
 def test_a_png_with_a_gamma_or_other_primaries_is_seen_in_srgb():
     linear = np.round((PHOTO / 255) ** 2.2 * 65535).astype(int)
-    assert np.abs(loaded(write_png("a.png", linear, COLOUR, 16, gAMA=struct.pack(">I", 100000))) - PHOTO * 1.0).max() <= 1
+    assert (
+        np.abs(loaded(write_png("a.png", linear, COLOUR, 16, gAMA=struct.pack(">I", 100000))) - PHOTO * 1.0).max() <= 1
+    )
     assert np.array_equal(loaded(write_png("a.png", PHOTO, COLOUR, 8, gAMA=struct.pack(">I", 45455))), PHOTO)
     red_and_green_swapped = struct.pack(">8I", 31270, 32900, 30000, 60000, 64000, 33000, 15000, 6000)
     shown = loaded(write_png("a.png", PHOTO[..., [1, 0, 2]], COLOUR, 8, cHRM=red_and_green_swapped))
@@ -61,7 +63,9 @@ def test_an_embedded_profile_is_applied(name):
     srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
     swapped = srgb.replace(b"rXYZ", b"????").replace(b"gXYZ", b"rXYZ").replace(b"????", b"gXYZ")
     assert np.array_equal(loaded(saved(name, PHOTO, icc_profile=srgb)), pixels_of(name))
-    shown = ImageCms.profileToProfile(Image.open(saved(name, PHOTO, icc_profile=swapped)), io.BytesIO(swapped), io.BytesIO(srgb))
+    shown = ImageCms.profileToProfile(
+        Image.open(saved(name, PHOTO, icc_profile=swapped)), io.BytesIO(swapped), io.BytesIO(srgb)
+    )
     assert difference(loaded(name), np.asarray(shown)) < 0.5 < 20 < difference(loaded(name), PHOTO)
 
 
@@ -94,9 +98,9 @@ def test_case_35_all_eight_orientations(name):
         assert upright.size == ((37, 29) if orientation < 5 else (29, 37))
 
 
-def test_the_same_photograph_in_any_form_gives_the_same_result(toy):
+def test_the_same_photograph_in_any_form_gives_the_same_result(quick):
     def result(path, mask="mask.png"):
-        return final_latents(toy, *BRIEF, "-i", path, "--mask", mask, "--strength", 0.5)
+        return final_latents(quick, *BRIEF, "-i", path, "--mask", mask, "--strength", 0.5)
 
     mask = box_mask(37, 29, 6, 6, 20, 20)
     expected = result(saved("plain.png", PHOTO), saved("mask.png", mask))
@@ -114,11 +118,11 @@ def test_the_same_photograph_in_any_form_gives_the_same_result(toy):
 
 
 @pytest.mark.parametrize(("flags", "colour"), [((), "white"), (("--background", "#2080f0"), "#2080f0")])
-def test_case_36_what_is_transparent_shows_the_background(toy, flags, colour):
+def test_case_36_what_is_transparent_shows_the_background(quick, flags, colour):
     picture = Image.fromarray(np.dstack([PHOTO, PHOTO[::-1, :, 0] // 64 * 85]))
     picture.save("a.png")
     mask = box_mask(37, 29, 0, 0, 4, 4)
-    result = painted(toy, "-i", "a.png", "--mask", saved("mask.png", mask), *flags)
+    result = painted(quick, "-i", "a.png", "--mask", saved("mask.png", mask), *flags)
     shown = np.asarray(Image.alpha_composite(Image.new("RGBA", picture.size, colour), picture))[..., :3]
     assert np.abs(result - shown * 1.0)[mask == 0].max() <= 1
 
@@ -145,8 +149,8 @@ def test_what_is_no_picture_for_gesso_is_named():
 
 
 @pytest.mark.parametrize(("name", "kind"), [("a.JPG", "JPEG"), ("a.webp", "WEBP")])
-def test_a_jpeg_or_webp_holds_the_picture_and_its_parameters(toy, name, kind):
-    flags = ("generate", "-m", toy, *QUICK, "-p", "赤い家 🏠")
+def test_a_jpeg_or_webp_holds_the_picture_and_its_parameters(quick, name, kind):
+    flags = ("generate", "-m", quick, *QUICK, "-p", "赤い家 🏠")
     parameters = gesso(*flags, "-o", "a.png")["pictures"][0]["parameters"]
     gesso(*flags, "-o", name, "--quality", 100)
     picture = Image.open(name)
@@ -156,9 +160,9 @@ def test_a_jpeg_or_webp_holds_the_picture_and_its_parameters(toy, name, kind):
     assert small == f"gesso-00001.{name[2:].lower()}" and Path(small).stat().st_size < Path(name).stat().st_size
 
 
-def test_parameters_too_long_for_a_jpegs_exif_are_kept(toy):
+def test_parameters_too_long_for_a_jpegs_exif_are_kept(quick):
     prompt = "a" + " " * 40000 + "fox"
-    gesso("generate", "-m", toy, *QUICK, "-p", prompt, "-o", "a.jpg")
+    gesso("generate", "-m", quick, *QUICK, "-p", prompt, "-o", "a.jpg")
     assert gesso("inspect", "a.jpg")["parameters"].startswith(prompt) and pixels_of("a.jpg").shape == (16, 16, 3)
 
 
@@ -167,8 +171,8 @@ def test_an_unknown_kind_of_output_is_refused():
         refusal("generate", "-m", "absent", *QUICK, *flags, status=USAGE)
 
 
-def test_runs_that_share_a_folder_never_take_the_same_name(toy_engine):
-    flags = ("generate", "-m", toy_engine, *QUICK, "-W", 8, "-H", 8, "-b", 32, "--batch-size", 32, "-t", 1, "-q")
+def test_runs_that_share_a_folder_never_take_the_same_name(quick):
+    flags = ("generate", "-m", quick, *QUICK, "-W", 8, "-H", 8, "-b", 32, "--batch-size", 32, "-t", 1, "-q")
     runs = [subprocess.Popen(command(*flags, "-s", 32 * i), stdout=subprocess.PIPE, text=True) for i in range(4)]
     names = [name for painter in runs for name in painter.communicate()[0].split()]
     assert len(names) == len(list(Path().iterdir())) == 128

@@ -13,15 +13,17 @@ from tools.pipeline_cases import photograph
 from tools.program import final_latents, gesso
 
 PICTURE, MASKED = ("-i", "photo.png"), ("-i", "photo.png", "--mask", "mask.png")
-SHARED = "a fox\nSteps: 2, Sampler: Euler, Seed: 1, Size: 16x16, "
-AS_FLAGS = ("-p", "a fox", "--steps", 2, "--sampler", "euler", "-s", 1, "-W", 16, "-H", 16, "--compat", "a1111")
+SHARED = "a fox\nSteps: 2, Sampler: Euler, Seed: 1, Size: 32x32, "
+AS_FLAGS = ("-p", "a fox", "--steps", 2, "--sampler", "euler", "-s", 1, "-W", 32, "-H", 32, "--compat", "a1111")
 
 
 @pytest.fixture(autouse=True)
-def files(in_own_folder, model_of):
+def files(in_own_folder, quick_of, model_of):
     saved("photo.png", photograph(37, 29)), saved("mask.png", box_mask(37, 29, 6, 6, 24, 20))
     saved("cut.png", np.dstack([photograph(37, 29), 255 - box_mask(37, 29, 6, 6, 24, 20)]))
-    for name in ("sd1", "sdxl", "refiner", "upscaler", "control-sd1", "shuffling"):
+    for name in ("sd1", "sdxl", "refiner", "upscaler"):
+        Path(name).symlink_to(quick_of(name))
+    for name in ("control-sd1", "shuffling"):
         Path(name).symlink_to(model_of(name))
 
 
@@ -35,7 +37,10 @@ def files(in_own_folder, model_of):
         (("-i", "cut.png"), "-m sd1 --mask-alpha --background 203040 --strength 0.6"),
         (MASKED, "-m sd1 --mask-invert --mask-blur 1.5 --mask-fill blur --compat a1111"),
         (MASKED, "-m sd1 --only-masked --mask-padding 3 -W 32 -H 24"),
-        ((), "-m sd1 -W 16 -H 16 --hires-scale 1.5 --hires-steps 3 --hires-strength 0.4 --hires-upscaler latent-bicubic"),
+        (
+            (),
+            "-m sd1 -W 16 -H 16 --hires-scale 1.5 --hires-steps 3 --hires-strength 0.4 --hires-upscaler latent-bicubic",
+        ),
         ((), "-m sdxl -W 16 -H 16 --refiner refiner --refiner-at 0.3"),
         (
             ("--control-image", "photo.png"),
@@ -73,7 +78,11 @@ def test_our_own_picture_is_repeated_exactly_from_the_same_pictures(pictures, fl
             MASKED,
             "-m sd1 --strength 0.4 --mask-blur 2 --only-masked --mask-padding 4 --mask-fill noise",
         ),
-        ("Model: sdxl, Refiner: refiner [7440042bbd], Refiner switch at: 0.5", (), "-m sdxl --refiner refiner --refiner-at 0.5"),
+        (
+            "Model: sdxl, Refiner: refiner [7440042bbd], Refiner switch at: 0.5",
+            (),
+            "-m sdxl --refiner refiner --refiner-at 0.5",
+        ),
         (
             'Model: sd1, ControlNet 0: "Module: canny, Model: control-sd1 [d14c016b], Weight: 0.5, Processor Res: 512, '
             'Threshold A: 50.0, Threshold B: 90.0, Guidance Start: 0.0, Guidance End: 0.4, Control Mode: Balanced"',
@@ -85,7 +94,8 @@ def test_our_own_picture_is_repeated_exactly_from_the_same_pictures(pictures, fl
 def test_a1111s_keys(text, pictures, flags):
     model = flags.split()[1]
     assert np.array_equal(
-        final_latents(model, "--from", SHARED + text, *pictures), final_latents(model, *AS_FLAGS, *pictures, *flags.split())
+        final_latents(model, "--from", SHARED + text, *pictures),
+        final_latents(model, *AS_FLAGS, *pictures, *flags.split()),
     )
 
 
@@ -93,7 +103,11 @@ def test_pictures_that_are_missing_are_asked_for():
     steered = ("--control-net", "control-sd1", "--control-image", "photo.png")
     gesso("generate", "-m", "sd1", *BRIEF, *MASKED, *steered, "-o", "a.png")
     done = run("generate", "--from", "a.png")
-    assert done.returncode == 0 and re.findall(r"the original .* with (\S+)", done.stderr) == ["-i", "--mask", "--control-image"]
+    assert done.returncode == 0 and re.findall(r"the original .* with (\S+)", done.stderr) == [
+        "-i",
+        "--mask",
+        "--control-image",
+    ]
     assert re.findall(r"cannot honour (.*?):", done.stderr) == ["Denoising strength", "Mask blur", "ControlNet 0"]
 
 
@@ -101,12 +115,26 @@ def test_json_lines_bring_pictures_of_their_own():
     nets = ("-m", "sd1", *BRIEF, "--control-net", "control-sd1", "--control-net", "shuffling")
     lines = [
         {"init_image": "photo.png", "mask": "mask.png", "strength": 0.5, "count": 3, "output": "a.png"},
-        {"control_image": ["photo.png", "cut.png"], "control_strength": [0.5, 2], "hires_scale": 1.2, "output": "b.png"},
+        {
+            "control_image": ["photo.png", "cut.png"],
+            "control_strength": [0.5, 2],
+            "hires_scale": 1.2,
+            "output": "b.png",
+        },
     ]
     Path("p.jsonl").write_text("\n".join(map(json.dumps, lines)))
     gesso("generate", *nets, "--prompt-file", "p.jsonl", "--batch-size", 2)
     gesso("generate", *nets, *MASKED, "--strength", 0.5, "-s", 2, "-o", "first.png")
-    hints = ("--control-image", "photo.png", "--control-image", "cut.png", "--control-strength", 0.5, "--control-strength", 2)
+    hints = (
+        "--control-image",
+        "photo.png",
+        "--control-image",
+        "cut.png",
+        "--control-strength",
+        0.5,
+        "--control-strength",
+        2,
+    )
     gesso("generate", *nets, *hints, "--hires-scale", 1.2, "-s", 4, "-o", "second.png")
     assert Path("b.png").read_bytes() == Path("second.png").read_bytes()
     for _ in range(2):

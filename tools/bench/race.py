@@ -80,7 +80,12 @@ def time_gesso(work: Work, *flags: object) -> tuple[float, float]:
     else:
         flags += ("-W", work.width, "-H", work.height, "--cfg-scale", 1 if work.kind == "step" else 7)
     if work.kind == "steered step":
-        flags += ("--control-net", work.control_net.with_suffix(".gesso"), "--control-image", work.control_net / "hint.png")
+        flags += (
+            "--control-net",
+            work.control_net.with_suffix(".gesso"),
+            "--control-image",
+            work.control_net / "hint.png",
+        )
     result = gesso("bench", "-m", work.engine, "--warmup", 1, "--runs", 1, *flags)
     return next(iter(result["stages"].values()))["least"], result["peak_memory"]
 

@@ -6,10 +6,12 @@ python -m tools.reference.pipelines
 import copy
 import functools
 import inspect
+import itertools
 import json
 import lzma
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import cv2
@@ -19,7 +21,17 @@ import torch
 from PIL import Image, ImageFilter
 
 from tools import original_names, pipeline_cases, seeded
-from tools.pipeline_cases import CASES, CONTROL_NETS, HIRES_SCALE, HIRES_STRENGTH, Case, photograph, soft_mask
+from tools.pipeline_cases import (
+    CASES,
+    CONTROL_NETS,
+    HIRES_SCALE,
+    HIRES_STRENGTH,
+    TILE_LEFTS,
+    TILE_TOPS,
+    Case,
+    photograph,
+    soft_mask,
+)
 from tools.reference import a1111, families, models
 from tools.seeded import CACHE, ROOT, Array
 
@@ -88,6 +100,9 @@ def pipeline_for(case: Case, family: str, task: str) -> Any:
     name, settings = SCHEDULERS[case.sampler]
     spacing = {"use_karras_sigmas": True} if case.schedule == "karras" else {"timestep_spacing": case.schedule}
     scheduler = getattr(diffusers, f"{name}Scheduler").from_config(whole.training_config | settings | spacing)
+    if case.sampler == "lms":  # from a late start, it would weigh slopes that it does not have
+        step = scheduler.step
+        scheduler.step = lambda *given, **named: step(*given, **named, order=min(len(scheduler.derivatives) + 1, 4))
     given = {**whole.config, **whole.components, "scheduler": scheduler, "add_watermarker": False}
     given["controlnet"] = control_nets(case)
     known = inspect.signature(kind.__init__).parameters
@@ -115,6 +130,22 @@ def enlarged(case: Case, latents: Any) -> Any:
     return small.resize((8 * width, 8 * height), Image.Resampling.LANCZOS)
 
 
+def upscale_in_tiles(pipe: Any, tile: int, image: Image.Image, **shared: Any) -> Array:
+    """Each tile is diffusers' result on its share of the whole picture's noise, and counts most in its middle."""
+    pixels = torch.from_numpy(np.array(image)).movedim(2, 0)[None] / 127.5 - 1
+    grain, noise = (torch.randn(1, n, *pixels.shape[2:], generator=shared["generator"]) for n in (3, 4))
+    noisy = pipe.low_res_scheduler.add_noise(pixels, grain, torch.tensor([shared["noise_level"]]))
+    pipe.low_res_scheduler = SimpleNamespace(add_noise=lambda tile_pixels, *rest: tile_pixels)
+    pipe.image_processor.preprocess = lambda tile_pixels: tile_pixels
+    ramp = torch.minimum(torch.arange(tile) + 1, tile - torch.arange(tile))
+    total, weights = torch.zeros_like(noise), torch.zeros_like(noise)
+    for top, left in itertools.product(TILE_TOPS, TILE_LEFTS):
+        at = np.s_[..., top : top + tile, left : left + tile]
+        total[at] += pipe(**shared, image=noisy[at], latents=noise[at]).images * ramp.outer(ramp)
+        weights[at] += ramp.outer(ramp)
+    return np.asarray(total / weights)
+
+
 @torch.no_grad()
 def paint(case: Case) -> Array:
     if case.a1111:
@@ -138,6 +169,8 @@ def paint(case: Case) -> Array:
     if case.refiner_at:
         own["denoising_end"] = case.refiner_at
     pipe = pipeline_for(case, case.family, task)
+    if case.tile:
+        return upscale_in_tiles(pipe, case.tile, **shared, **own)
     if case.padding is not None:  # it would insist on pixels, to paste them back
         pipe.check_inputs = lambda *arguments: None
         pipe.image_processor.apply_overlay = lambda mask, original, latents, crop: latents
@@ -169,7 +202,9 @@ def record_networks(name: str) -> dict[str, Array]:
     unet = load(CONTROL_NETS[name][0]).unet
     outputs = {f"down_block_{i}": residual for i, residual in enumerate(down)}
     outputs["mid_block_additional_residual"] = middle
-    outputs["out_sample"] = unet(*inputs[:3], down_block_additional_residuals=down, mid_block_additional_residual=middle)[0]
+    outputs["out_sample"] = unet(
+        *inputs[:3], down_block_additional_residuals=down, mid_block_additional_residual=middle
+    )[0]
     return {f"{name}/{key}": value.numpy() for key, value in outputs.items()}
 
 
