@@ -71,7 +71,7 @@ def torch_module(work: Work) -> tuple[Any, tuple[Any, ...]]:
             return self.unet(sample, timestep, context, **residuals, return_dict=False)[0]
 
     torch.set_grad_enabled(False)
-    kind = {"decode": Decoder, "encode": Encoder, "steered step": Steered}.get(work.kind, Denoiser)
+    kind: Any = {"decode": Decoder, "encode": Encoder, "steered step": Steered}.get(work.kind, Denoiser)
     return kind().eval(), tuple(map(torch.from_numpy, work.inputs()))
 
 

@@ -30,7 +30,7 @@ def denoised(pipe: Any, case: Case, x: Tensor, sigma: float, beside: list[Tensor
     if "XL" in type(pipe).__name__:
         positive, negative, *pooled = pipe.encode_prompt(p.prompt, negative_prompt=p.negative)
         size = [8.0 * x.shape[2], 8.0 * x.shape[3]]
-        ends = [size, size] if pipe.text_encoder else [[2.5], [6]]
+        ends: list[list[float]] = [size, size] if pipe.text_encoder else [[2.5], [6]]
         ids = torch.tensor([[*size, 0, 0, *end] for end in ends])
         added = {"text_embeds": torch.cat(pooled[::-1]), "time_ids": ids}
     else:
@@ -66,7 +66,8 @@ def filled(picture: Array, mask: Array) -> Array:
 def paint(case: Case, load: Callable[[str], Any]) -> Array:
     pipe, p = load(case.family), case.picture
     clean = torch.zeros(1, 4, p.height // 8, p.width // 8)
-    repainted, beside, sigmas = torch.ones(1), [], karras(p.steps)
+    repainted, sigmas = torch.ones(1), karras(p.steps)
+    beside: list[Tensor] = []
 
     def noise_like(x: Tensor) -> Tensor:
         return torch.randn(x.shape, generator=torch.manual_seed(p.seed))
@@ -98,4 +99,4 @@ def paint(case: Case, load: Callable[[str], Any]) -> Array:
         x = torch.nn.functional.interpolate(x, [int(side * HIRES_SCALE) for side in x.shape[2:]], mode="bilinear")
         sigmas = karras(int(p.steps / HIRES_STRENGTH))[-p.steps - 1 :]
         x = solve(denoise, x + noise_like(x) * sigmas[0], sigmas)
-    return x.numpy()
+    return np.asarray(x)

@@ -11,7 +11,6 @@ import json
 import lzma
 import tempfile
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import cv2
@@ -135,7 +134,8 @@ def upscale_in_tiles(pipe: Any, tile: int, image: Image.Image, **shared: Any) ->
     pixels = torch.from_numpy(np.array(image)).movedim(2, 0)[None] / 127.5 - 1
     grain, noise = (torch.randn(1, n, *pixels.shape[2:], generator=shared["generator"]) for n in (3, 4))
     noisy = pipe.low_res_scheduler.add_noise(pixels, grain, torch.tensor([shared["noise_level"]]))
-    pipe.low_res_scheduler = SimpleNamespace(add_noise=lambda tile_pixels, *rest: tile_pixels)
+    pipe.low_res_scheduler = copy.copy(pipe.low_res_scheduler)
+    pipe.low_res_scheduler.add_noise = lambda tile_pixels, *rest: tile_pixels
     pipe.image_processor.preprocess = lambda tile_pixels: tile_pixels
     ramp = torch.minimum(torch.arange(tile) + 1, tile - torch.arange(tile))
     total, weights = torch.zeros_like(noise), torch.zeros_like(noise)
