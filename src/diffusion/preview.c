@@ -4,8 +4,9 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
-enum { CHART_CELLS = 24, PATCHES = 400, GRAIN = 12, MAX_TERMS = MAX_PREVIEW_CHANNELS + 1 };
+enum { CHART_CELLS = 24, PATCHES = 40, MAX_TERMS = MAX_PREVIEW_CHANNELS + 1 };
 
 // Keeps a channel that hardly varies on the chart from getting a large weight.
 static const double RIDGE = 1e-3;
@@ -20,20 +21,19 @@ static int roll(uint32_t *dice, int limit) {
     return (int)((*dice >> 8) % limit);
 }
 
-// Overlapping patches, ever smaller, which have about a photograph's edges and colours.
+// Overlapping patches, ever smaller. They are few and vivid: a busier or greyer chart gives washed-out previews.
 static void draw_chart(const raster *chart) {
     const int side = chart->width;
     uint32_t dice = 1;
     for (int patch = 0; patch < PATCHES; patch++) {
-        const int reach = (int)(side / sqrt(1 + patch)), width = reach / 2 + roll(&dice, reach), height = reach;
-        const int left = roll(&dice, side) - width / 2, top = roll(&dice, side) - height / 2;
-        const int grey = roll(&dice, WHITE), grain = 1 + roll(&dice, GRAIN);
-        int colour[RGB];
-        for (int c = 0; c < RGB; c++) colour[c] = (grey + roll(&dice, WHITE) - WHITE / 2 + grey) / 2;
-        for (int y = patch ? (int)max64(top, 0) : 0; y < (patch ? min64(top + height, side) : side); y++)
-            for (int x = patch ? (int)max64(left, 0) : 0; x < (patch ? min64(left + width, side) : side); x++)
-                for (int c = 0; c < RGB; c++)
-                    pixel_at(chart, x, y)[c] = (uint8_t)clamp64(colour[c] + roll(&dice, 2 * grain) - grain, 0, WHITE);
+        const int height = (int)(side / sqrt(1 + patch)), width = patch ? height / 2 + roll(&dice, height) : side;
+        const int left = patch ? roll(&dice, side) - width / 2 : 0, top = patch ? roll(&dice, side) - height / 2 : 0;
+        const int grey = roll(&dice, WHITE);
+        uint8_t colour[RGB];
+        for (int c = 0; c < RGB; c++) colour[c] = (uint8_t)clamp64(grey + roll(&dice, WHITE) - WHITE / 2, 0, WHITE);
+        for (int y = (int)max64(top, 0); y < min64(top + height, side); y++)
+            for (int x = (int)max64(left, 0); x < min64(left + width, side); x++)
+                memcpy(pixel_at(chart, x, y), colour, RGB);
     }
 }
 
