@@ -126,12 +126,16 @@ void run_inspect(const settings *s) {
     const gesso_part *part;
     for (size_t i = 0; (part = gesso_model_part(model, i)); i++)
         json_array_append_new(parts, describe_part(s, model, part));
-    print_json(s, json_pack("{s:o, s:s, s:s?, s:s?, s:s?, s:o, s:b, s:i, s:i, s:s, s:i, s:i, s:i, s:o}", "name",
-                            json_text(info->name), "kind", info->kind, "container", file ? file->container : NULL,
-                            "family", info->family, "prediction", info->prediction, "summary", json_text(info->summary),
-                            "has_ema", info->has_ema, "unused_tensors", info->unused_tensors, "engine_version",
-                            info->engine_version, "precision", info->precision, "clip_skip", info->clip_skip, "width",
-                            info->width, "height", info->height, "parts", parts));
+    json_t *result = must(json_pack(
+        "{s:o, s:s, s:s?, s:s?, s:s?, s:o, s:b, s:i, s:i, s:s, s:i, s:i, s:i, s:o}", "name", json_text(info->name),
+        "kind", info->kind, "container", file ? file->container : NULL, "family", info->family, "prediction",
+        info->prediction, "summary", json_text(info->summary), "has_ema", info->has_ema, "unused_tensors",
+        info->unused_tensors, "engine_version", info->engine_version, "precision", info->precision, "clip_skip",
+        info->clip_skip, "width", info->width, "height", info->height, "parts", parts));
+    if (file && file->tensors)
+        json_object_update_new(result, json_pack("{s:s, s:I, s:I}", "title", file->title, "tensors",
+                                                 (json_int_t)file->tensors, "values", (json_int_t)file->values));
+    print_json(s, result);
     gesso_file_info_free(file);
     gesso_close(model);
 }

@@ -7,7 +7,7 @@ import pytest
 
 from tests.cli.families import MARKER, only, write
 from tests.cli.pictures import BRIEF, CONTROL_RECIPES, EXPECTED, painted, saved
-from tests.cli.support import FAILURE, USAGE, assert_agrees, refusal, run
+from tests.cli.support import USAGE, assert_agrees, refusal, run
 from tools import original_names
 from tools.pipeline_cases import CASES, control_inputs, control_weights, photograph
 from tools.program import final_latents, gesso, run_network
@@ -94,25 +94,29 @@ def test_the_hint_gives_the_size_or_is_the_picture_itself(model_of, quick_of):
 
 
 @pytest.mark.parametrize(
-    ("flags", "status", "words"),
+    ("flags", "words"),
     [
-        (("--control-net", "control-sd2"), USAGE, "control-sd2 is a ControlNet for SD 2.x, but sd1 is SD 1.x"),
-        (("--control-net", "control-xl"), USAGE, "control-xl is a ControlNet for SDXL, but sd1 is SD 1.x"),
-        (("--control-net", "control-lcm"), USAGE, "a UNet of another shape"),
-        (("--control-net", "sd1"), USAGE, "has no controlnet"),
-        ((), USAGE, "name a ControlNet with --control-net"),
-        (("-m", "control-sd1"), FAILURE, "give -m a checkpoint, and this to --control-net"),
-        (("--control-net", "control-sd1", "--control-image", "a.png"), USAGE, "once for each of the 1 ControlNets"),
-        (("--control-start", 0.6, "--control-end", 0.5), USAGE, "end is 0.5"),
-        (("--control-filter", "depth"), USAGE, "none|canny"),
+        (("--control-net", "control-sd2"), "control-sd2 is a ControlNet for SD 2.x, but sd1 is SD 1.x"),
+        (("--control-net", "control-xl"), "control-xl is a ControlNet for SDXL, but sd1 is SD 1.x"),
+        (("--control-net", "control-lcm"), "a UNet of another shape"),
+        (("--control-net", "sd1"), "has no controlnet"),
+        ((), "name a ControlNet with --control-net"),
+        (("--control-net", "control-sd1", "--control-image", "a.png"), "once for each of the 1 ControlNets"),
+        (("--control-start", 0.6, "--control-end", 0.5), "end is 0.5"),
+        (("--control-filter", "depth"), "none|canny"),
     ],
 )
-def test_what_does_not_fit_is_refused_before_the_model_runs(model_of, quick_of, flags, status, words):
+def test_what_does_not_fit_is_refused_before_the_model_runs(model_of, quick_of, flags, words):
     Path("sd1").symlink_to(quick_of("sd1"))
     for name in CONTROL_RECIPES.keys() & flags:
         Path(name).symlink_to(model_of(name))
     done = run("generate", "-m", "sd1", *BRIEF, "--control-image", saved("a.png", photograph()), *flags)
-    assert done.returncode == status and words in done.stderr and "sampling" not in done.stderr
+    assert done.returncode == USAGE and words in done.stderr and "sampling" not in done.stderr
+
+
+def test_case_16_one_given_as_the_model_is_told_where_it_belongs():
+    said = refusal("generate", "-m", write(original("control-sd1")), *BRIEF, "-q")
+    assert "a ControlNet for SD 1.x; give -m a checkpoint, and this to --control-net" in said
 
 
 def test_another_familys_is_not_bundled(model_of):

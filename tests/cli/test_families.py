@@ -111,7 +111,7 @@ def test_embeddings_and_the_texts_keys_and_values_are_hoisted(folder_of, name):
 
 @pytest.mark.parametrize(("name", "words"), [("inpainting", "a picture and a mask"), ("upscaler", "a small picture")])
 def test_a_model_that_needs_a_picture_says_so(file_of, name, words):
-    assert words in refusal("generate", "-m", file_of(name), *QUICK)
+    assert words in refusal("generate", "-m", file_of(name), *QUICK, "-q")
 
 
 def settings(model, *flags):

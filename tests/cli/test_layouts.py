@@ -12,13 +12,13 @@ pytestmark = pytest.mark.skipif(not layouts.LAYOUTS.exists(), reason=f"{layouts.
 
 ONE, BOTH, SECOND = ["text_encoder"], ["text_encoder", "text_encoder_2"], ["text_encoder_2"]
 REST = ["unet", "vae_encoder", "vae_decoder"]
-# The family, the text encoders, and the side of a picture from a prompt.
+# The family, the text encoders, and the side of its pictures.
 SINGLE_FILES = {
     "sd15-pruned-emaonly": ("sd1", ONE, 512),
     "sd15-pruned-with-ema": ("sd1", ONE, 512),
-    "sd15-inpainting": ("sd1", ONE, 0),
+    "sd15-inpainting": ("sd1", ONE, 512),
     "sd21": ("sd2", ONE, 512),
-    "sd2-inpainting": ("sd2", ONE, 0),
+    "sd2-inpainting": ("sd2", ONE, 512),
     "sdxl-base": ("sdxl", BOTH, 1024),
     "sdxl-refiner": ("sdxl-refiner", SECOND, 1024),
     "ssd-1b": ("sdxl", BOTH, 1024),
@@ -93,6 +93,12 @@ def test_a_component_alone(name):
 def test_an_add_on(name):
     found = gesso("inspect", sparse(name))
     assert (found["kind"], found["family"], found["tensors"]) == (*ADD_ONS[name], len(layouts.read(name)))
+
+
+@pytest.mark.parametrize("name", ["controlnet-sd15-diffusers", "controlnet-sd15-ldm"])
+def test_a_control_net_fits_its_family(name):
+    _, parts = bound(sparse("sd15-pruned-emaonly"), "--control-net", sparse(name, "control.safetensors"))
+    assert parts == [*ONE, *REST, "controlnet"]
 
 
 def listing(model, part, *flags):

@@ -149,7 +149,6 @@ def zeros(**shapes):
         (zeros(emb_params=(2, 1024)), "embedding for SD 2.x"),
         (zeros(clip_l=(2, 768), clip_g=(2, 1280)), "embedding for SDXL"),
         ({"<cat-toy>": np.zeros(768, "f")}, "embedding for SD 1.x"),
-        (zeros(input_hint_block__0__weight=(1,), time_embed__0__weight=(1,)), "a ControlNet"),
         (zeros(double_blocks__0__weight=(1,), vae__decoder__conv_in__weight=(1,)), "a FLUX model"),
         (zeros(model__diffusion_model__out__2__scale_weight=(1,)), "scaled fp8"),
         (zeros(fc__weight=(2, 2), fc__bias=(2,)), "no UNet, text encoder or VAE"),
