@@ -1,10 +1,12 @@
+import json
 import subprocess
 
 import numpy as np
 from PIL import Image
 
 from tests.cli.support import INPUTS, assert_agrees
-from tools.program import BUILD, gesso
+from tools.program import BUILD, gesso, walk_through
+from tools.seeded import ROOT
 
 
 def example(name, *arguments):
@@ -32,3 +34,12 @@ def test_the_libraries_export_only_the_headers_names():
         listing = subprocess.check_output(["nm", "-g", "--defined-only", *flags], cwd=BUILD, text=True)
         names = {line.split()[2] for line in listing.splitlines() if len(line.split()) == 3}
         assert "gesso_open" in names and all(name.startswith("gesso_") for name in names)
+
+
+def test_the_walk_from_a_vae_to_a_c_program():
+    gesso("generate", "-m", "demo", "-p", "a red tree", "-W", 256, "-H", 256, "--save-latents", "a.npy", "-o", "a.png")
+    scale = json.loads((ROOT / "models/demo/vae/config.json").read_text())["scaling_factor"]
+    pixels = (
+        walk_through("demo", np.concatenate([np.load("a.npy") / scale] * 2)).clip(-1, 1).transpose(0, 2, 3, 1) + 1
+    ) * 127.5
+    assert np.abs(pixels - np.asarray(Image.open("a.png"))).max() < 0.51

@@ -19,9 +19,10 @@ TOLERANCE, LEAST_AREA = 45, 150  # a distance in RGB, and pixels
 
 
 def colour_areas(picture: Image.Image) -> dict[str, int]:
-    """How many pixels of each colour lie where the object stands."""
+    """How many pixels of each colour lie where the object stands. Lone specks do not count."""
     middle = np.asarray(picture, float)[SIDE // 5 : SIDE * 9 // 10, SIDE // 5 : SIDE * 4 // 5]
-    return {name: int((np.linalg.norm(middle - rgb, axis=-1) < TOLERANCE).sum()) for name, rgb in COLOURS.items()}
+    matches = {name: np.linalg.norm(middle - rgb, axis=-1) < TOLERANCE for name, rgb in COLOURS.items()}
+    return {name: int((match[1:, 1:] & match[:-1, :-1]).sum()) for name, match in matches.items()}
 
 
 def colour_of(picture: Image.Image) -> str | None:
