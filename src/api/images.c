@@ -12,36 +12,35 @@ void gesso_save_options_defaults(gesso_save_options *options, size_t size) {
     write_options(options, size, &DEFAULTS);
 }
 
-static bool decode_image(bytes file, const char *name, gesso_image **out, gesso_error *err) {
+static gesso_image *decode_image(bytes file, const char *name, gesso_error *err) {
     picture_facts facts = {0};
     raster r = {0};
-    if (picture_decode(file, name, &facts, &r, err) && (*out = allocate(1, sizeof **out, err))) {
-        if (!facts.parameters.length) text_free(&facts.parameters);
-        **out =
-            (gesso_image){r.width, r.height, r.channels, r.pixels, .seed = -1, .parameters = facts.parameters.chars};
-        return true;
-    }
-    raster_free(&r);
-    text_free(&facts.parameters);
-    return false;
+    gesso_image *image = picture_decode(file, name, &facts, &r, err) ? allocate(1, sizeof *image, err) : NULL;
+    if (!image || !facts.parameters.length) text_free(&facts.parameters);
+    if (image)
+        *image = (gesso_image){r.width, r.height, r.channels, r.pixels, -1, facts.parameters.chars};
+    else
+        raster_free(&r);
+    return image;
 }
 
 gesso_status gesso_image_decode(const void *data, size_t size, gesso_image **image, gesso_error *error) {
     gesso_error err;
-    if (image) *image = NULL;
-    return conclude(require(data, "data", &err) && require(image, "place for the image", &err) &&
-                        decode_image((bytes){data, size}, "the picture", image, &err),
-                    &err, error);
+    const bool given = require(data, "data", &err) && require(image, "place for the image", &err);
+    gesso_image *decoded = given ? decode_image((bytes){data, size}, "the picture", &err) : NULL;
+    if (image) *image = decoded;
+    return conclude(decoded, &err, error);
 }
 
 gesso_status gesso_image_load(const char *path, gesso_image **image, gesso_error *error) {
     gesso_error err;
     bytes file = {0};
-    if (image) *image = NULL;
-    const bool ok = require(path, "path", &err) && require(image, "place for the image", &err) &&
-                    file_map(path, &file, &err) && decode_image(file, path, image, &err);
+    const bool mapped =
+        require(path, "path", &err) && require(image, "place for the image", &err) && file_map(path, &file, &err);
+    gesso_image *decoded = mapped ? decode_image(file, path, &err) : NULL;
+    if (image) *image = decoded;
     file_unmap(file);
-    return conclude(ok, &err, error);
+    return conclude(decoded, &err, error);
 }
 
 // Without a format in the options, the path's extension tells, and without a path it is PNG.

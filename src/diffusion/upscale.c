@@ -198,8 +198,11 @@ bool upscale(pipeline *p, request *r, int count, const picture_sink *sink, gesso
         ok = upscale_one(u, seed, &result, err) && deliver(sink, &result, &u->latents, seed, err);
         raster_free(&result);
     }
-    const planes *owned[] = {&u->picture, &u->noisy, &u->noise, &u->latents, &u->weights};
-    for (size_t i = 0; i < COUNT_OF(owned); i++) free(owned[i]->values);
+    free(u->picture.values);
+    free(u->noisy.values);
+    free(u->noise.values);
+    free(u->latents.values);
+    free(u->weights.values);
     pass_free(&u->pass);
     batch_free(&u->batch);
     free(u);

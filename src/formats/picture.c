@@ -6,7 +6,7 @@
 
 #include <strings.h>
 
-static const picture_codec *const CODECS[] = {&png_codec, &jpeg_codec, &webp_codec};
+static const picture_codec *const CODECS[] = {&png_codec, &jpeg_codec, &webp_codec, NULL};
 
 // What people often have, and should be told to convert.
 static const struct {
@@ -16,13 +16,13 @@ static const struct {
                    {4, "ftyphei", "HEIC"}, {4, "ftypmif1", "HEIC"}, {4, "ftypavi", "AVIF"},   {4, "JXL ", "JPEG XL"}};
 
 const picture_codec *codec_of_content(bytes file) {
-    for (size_t i = 0; i < COUNT_OF(CODECS); i++)
+    for (size_t i = 0; CODECS[i]; i++)
         if (CODECS[i]->recognises(file)) return CODECS[i];
     return NULL;
 }
 
 const picture_codec *codec_named(const char *extension) {
-    for (size_t i = 0; i < COUNT_OF(CODECS); i++)
+    for (size_t i = 0; CODECS[i]; i++)
         for (size_t j = 0; j < COUNT_OF(CODECS[i]->extensions); j++)
             if (CODECS[i]->extensions[j] && strcasecmp(extension, CODECS[i]->extensions[j]) == 0) return CODECS[i];
     return NULL;

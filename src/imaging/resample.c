@@ -27,8 +27,8 @@ static double response(filter f, double distance, double slope) {
 // Weighs the pixels from *first on for one pixel of the result, and returns how many there are.
 static int weigh(filter f, int size, double scale, int index, int *first, int32_t *weights) {
     const double stretch = f == FILTER_NEAREST ? 1 : fmax(scale, 1), centre = (index + 0.5) * scale;
-    *first = (int)max64((int)(centre - REACH[f] * stretch + 0.5), 0);
-    const int count = (int)min64((int)(centre + REACH[f] * stretch + 0.5), size) - *first;
+    *first = (int)max64((int)floor(centre - REACH[f] * stretch + 0.5), 0);
+    const int count = (int)min64((int)floor(centre + REACH[f] * stretch + 0.5), size) - *first;
     double total = 0;
     for (int i = 0; i < count; i++) total += response(f, (*first + i - centre + 0.5) / stretch, PILLOW_SLOPE);
     for (int i = 0; i < count; i++)

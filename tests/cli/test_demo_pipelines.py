@@ -20,8 +20,9 @@ def repainted(scene, *flags):
 
 @pytest.mark.parametrize("compat", ["diffusers", "a1111"])
 def test_a_low_strength_keeps_the_picture_and_a_high_one_follows_the_prompt(compat):
-    results = [repainted(OTHER, "--strength", strength, "--compat", compat) for strength in (0.2, 1)]
-    assert check.shows(results[0], GIVEN) and check.shows(results[1], OTHER)
+    results = [repainted(OTHER, "--strength", strength, "--compat", compat) for strength in (0.05, 0.3, 1)]
+    slight, middling, whole = (difference(np.asarray(result), DRAWN) for result in results)
+    assert slight < middling < whole and check.shows(results[0], GIVEN) and check.shows(results[2], OTHER)
 
 
 @pytest.mark.parametrize("flags", [(), ("--compat", "a1111", "--mask-fill", "blur"), ("--only-masked",)])
@@ -32,19 +33,21 @@ def test_inpainting_changes_the_object_and_nothing_else(flags):
     assert np.array_equal(np.asarray(result)[mask == 0], DRAWN[mask == 0])
 
 
-def test_outpainting_goes_on_with_the_sky_and_the_ground():
-    wide = np.asarray(repainted(GIVEN, "--outpaint", "0,0,32,0"))
-    for rows in (np.s_[:8], np.s_[-8:]):
-        assert difference(wide[rows, SIDE:], DRAWN[rows, -32:]) < 20
+@pytest.mark.parametrize("scene", [GIVEN, OTHER])
+def test_outpainting_goes_on_with_a_sky_that_the_prompt_does_not_name(scene):
+    scenes.draw(scene, random.Random(1)).crop((0, 0, SIDE - 32, SIDE)).save("narrow.png")
+    wide = check.paint("", "-i", "narrow.png", "--outpaint", "0,0,32,0", "-s", 1)
+    assert check.sky_of(wide.crop((SIDE - 32, 0, SIDE, SIDE))) == scene.sky
 
 
 @pytest.mark.parametrize("upscaler", ["latent", "lanczos"])
-def test_a_hires_fix_is_the_same_picture_larger(upscaler):
+def test_a_hires_fix_keeps_its_first_picture(upscaler):
     def painted(seed, *flags):
-        return np.asarray(check.paint(OTHER.caption(), "-s", seed, "--steps", 10, *flags).resize((SIDE, SIDE)))
+        return check.paint("", "-s", seed, "--steps", 10, *flags).resize((SIDE, SIDE))
 
     large = painted(1, "--hires-scale", 1.5, "--hires-strength", 0.4, "--hires-upscaler", upscaler)
-    assert 2 * difference(large, painted(1)) < difference(large, painted(2))
+    own, *others = (difference(np.asarray(large), np.asarray(painted(seed))) for seed in (1, 2, 3))
+    assert 2 * own < min(others)
 
 
 @pytest.mark.parametrize("scene", [GIVEN, OTHER])
