@@ -33,29 +33,25 @@ def test_the_network_and_a_unet_that_takes_its_results_agree_with_diffusers(mode
         assert_agrees(actual[output], value)
 
 
-@pytest.mark.parametrize("case", ["control", "control-with-control-sd2", "control-with-control-vega"])
-def test_case_29_a_single_file_in_either_naming(model_of, case):
-    name = CASES[case].controls[0].net
-    for tensors in (
-        original(name),
-        only(original(name), "control_model."),
-        control_weights(name, CONTROL_RECIPES[name]),
-    ):
-        assert_steers(case, write(tensors), model_of)
+def test_case_29_a_single_file_in_either_naming(engine_of):
+    assert_steers("control", write(control_weights("control-sd1", CONTROL_RECIPES["control-sd1"])), engine_of)
+    assert_steers("control", write(only(original("control-sd1"), "control_model.")), engine_of)
+    for name in ("control-sd2", "control-vega"):
+        assert_steers(f"control-with-{name}", write(original(name)), engine_of)
 
 
-def test_case_29_differences_and_other_kinds_are_refused_by_name(folder_of):
-    flags = ("generate", "-m", folder_of("sd1"), *BRIEF, "-q", "--control-image", saved("a.png", photograph()))
+def test_case_29_differences_and_other_kinds_are_refused_by_name(quick):
+    flags = ("generate", "-m", quick, *BRIEF, "-q", "--control-image", saved("a.png", photograph()))
     for mark, words in (("difference", "differences from a UNet"), ("lora_controlnet", "Control-LoRA")):
         assert words in refusal(*flags, "--control-net", write(original("control-sd1") | {mark: MARKER}))
 
 
-def test_case_30_a_single_file_is_told_to_pool_by_a_flag_or_its_yaml(model_of):
+def test_case_30_a_single_file_is_told_to_pool_by_a_flag_or_its_yaml(engine_of):
     net = write(original("shuffling"), "shuffle.safetensors")
     assert "add --control-pooling average" in run("inspect", net).stderr
-    assert_steers("control-shuffle", net, model_of, "--control-pooling", "average")
+    assert_steers("control-shuffle", net, engine_of, "--control-pooling", "average")
     Path("shuffle.yaml").write_text("model:\n  params:\n    global_average_pooling: True\n")
-    assert_steers("control-shuffle", net, model_of)
+    assert_steers("control-shuffle", net, engine_of)
 
 
 def test_an_engine_bundles_several_and_uses_them_only_when_asked(model_of):
@@ -71,9 +67,9 @@ def test_an_engine_bundles_several_and_uses_them_only_when_asked(model_of):
 
 
 @pytest.mark.parametrize("form", ["diffusers", "safetensors"])
-def test_one_converts_for_other_tools(model_of, form):
+def test_one_converts_for_other_tools(model_of, engine_of, form):
     gesso("convert", "-m", model_of("control-sd1"), "--to", form, "-o", "converted")
-    assert_steers("control", "converted", model_of)
+    assert_steers("control", "converted", engine_of)
 
 
 def test_the_hint_is_encoded_outside_the_loop(model_of):

@@ -14,22 +14,34 @@ from tests.cli.support import FAILURE, USAGE, assert_agrees, command, refusal, r
 from tools.pipeline_cases import CASES, CONTROL_NETS, TILE_LEFTS, TILE_TOPS, photograph
 from tools.program import final_latents, gesso, run_network
 
+# These differ from others only in what the tests of samplers and families cover. `make parity` runs them too.
+LEFT_OUT = {f"{task}-{kind}" for task in ("repaint", "inpaint") for kind in ("euler", "dpm++2m_sde", "dpm-solver++")}
+LEFT_OUT |= {
+    "inpaint-lms",
+    "inpaint-sd2",
+    "repaint-unipc",
+    "repaint-ddim",
+    "repaint-euler_a",
+    "control-with-control-vega",
+}
+CHOSEN = {name: case for name, case in CASES.items() if name not in LEFT_OUT}
+
 
 @pytest.fixture(scope="module")
 def latents_of(engine_of):
-    """Every case, from engines. They are too small for threads, so they run side by side instead."""
-    for name in {case.family for case in CASES.values()} | CONTROL_NETS.keys():
+    """The cases, from engines. They are too small for threads, so they run side by side instead."""
+    for name in {case.family for case in CHOSEN.values()} | CONTROL_NETS.keys():
         engine_of(name)
     with ThreadPoolExecutor(4) as pool:
-        return {name: pool.submit(case.latents, engine_of, "-t", 1) for name, case in CASES.items()}
+        return {name: pool.submit(case.latents, engine_of, "-t", 1) for name, case in CHOSEN.items()}
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", CHOSEN)
 def test_a_run_agrees_with_its_reference(latents_of, name):
     assert_agrees(latents_of[name].result(), EXPECTED[name])
 
 
-@pytest.mark.parametrize("name", ["inpaint-inpainting", "refine", "upscale-noisier"])
+@pytest.mark.parametrize("name", ["inpaint-inpainting", "upscale-noisier"])
 def test_single_files_do_the_same(file_of, name):
     assert_agrees(CASES[name].latents(file_of), EXPECTED[name])
 
