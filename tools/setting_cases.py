@@ -122,11 +122,11 @@ READINGS = {
 
 
 def embedding_vectors(width: int) -> Array:
-    return (values(EMBEDDING, (EMBEDDING_VECTORS, width)) * width**-0.5).astype(np.float16)
+    return np.asarray(values(EMBEDDING, (EMBEDDING_VECTORS, width)) * width**-0.5, np.float16)
 
 
 # Each case's family, and its files with their strengths. The files' names and shapes are recorded with the results.
-LORAS = {
+LORAS: dict[str, tuple[str, dict[str, float]]] = {
     "kohya": ("sd1", {"kohya": 0.8}),
     "locon": ("sd1", {"locon": -0.5}),
     "peft": ("sd1", {"peft": 1.5}),

@@ -116,9 +116,9 @@ bool session_tune(session *s, const network *n, gesso_error *err) {
 }
 
 bool profile_memory(const network *n, const session_options *options, size_t *size, gesso_error *err) {
-    const input_shapes *corners[] = {&n->profile.min, &n->profile.opt, &n->profile.max};
+    const input_shapes *corners[] = {&n->profile.min, &n->profile.opt, &n->profile.max, NULL};
     int64_t workspace = 0, tensors = 0;
-    for (size_t i = 0; n->profile.given && i < COUNT_OF(corners); i++) {
+    for (size_t i = 0; n->profile.given && corners[i]; i++) {
         plan *p = plan_quietly(n, corners[i], options, err);
         if (!p) return false;
         tensors = max64(tensors, (int64_t)(p->memory_bytes - p->workspace_bytes));

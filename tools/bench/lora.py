@@ -16,7 +16,7 @@ LAYERS = {"unet": ("lora_unet", r"\.attentions\."), "text_encoder": ("lora_te", 
 
 
 def write_lora(model: Path, path: Path) -> Path:
-    layout = {}
+    layout: dict[str, list[int]] = {}
     for part, (prefix, pattern) in LAYERS.items():
         weights = gesso("inspect", model, "--part", part, "--weights")["parts"][0]["weights"]
         chosen = {w["name"]: w["shape"] for w in weights if w["role"] == "kernel" and re.search(pattern, w["name"])}

@@ -28,7 +28,7 @@ from tools.seeded import ROOT, Array
 Layout = dict[str, list[int]]
 
 ATTENTION, TEXT_LAYERS = r"\.attentions\.", r"self_attn|mlp"
-LYCORIS = {
+LYCORIS: dict[str, dict[str, Any]] = {
     "tucker": {"algo": "locon", "use_tucker": True, "train_norm": True},
     "loha": {"algo": "loha"},
     "loha-tucker": {"algo": "loha", "use_tucker": True},
@@ -89,8 +89,8 @@ def record_reading(reading: cases.Reading) -> Array:
         step, results = next(calls), []
         both = [steps[min(step, len(steps) - 1)] for steps in (reading.negative_steps, reading.steps)]
         for chunks in both:
-            padding = [] if "a1111" in reading.flags else [[]] * (max(map(len, both)) - len(chunks))
-            encoded = [[encode_chunk(e, pad, c, bool(second)) for c in chunks + padding] for e, pad in encoders]
+            missing = 0 if "a1111" in reading.flags else max(map(len, both)) - len(chunks)
+            encoded = [[encode_chunk(e, pad, c, bool(second)) for c in chunks + [[]] * missing] for e, pad in encoders]
             context = torch.cat([torch.cat([states for states, _ in own], 1) for own in encoded], -1)
             added = second and {
                 "text_embeds": encoded[1][0][1].text_embeds,
@@ -126,7 +126,7 @@ def kernels(documents: dict[str, Any], component: str, pattern: str) -> Layout:
 
 
 def dotted_layout(prefix: str, weights: Layout, rank: int, down: str, up: str) -> Layout:
-    layout = {}
+    layout: Layout = {}
     for name, (outputs, inputs) in weights.items():
         layer = prefix + name.removesuffix(".weight")
         layout |= {f"{layer}{down}.weight": [rank, inputs], f"{layer}{up}.weight": [outputs, rank]}
