@@ -93,7 +93,8 @@ def real_vae(*names: str) -> Results:
 def every_pipeline() -> Results:
     """At toy width."""
     for name, case in CASES.items():
-        yield name, relative_error(case.latents(pipelines.folder_of), pipelines.paint(case))
+        first_picture = case.first_picture(pipelines.folder_of) if case.rounds_midway else None
+        yield name, relative_error(case.latents(pipelines.folder_of), pipelines.paint(case, first_picture))
 
 
 GROUPS: dict[str, Callable[[], Results]] = {

@@ -68,6 +68,11 @@ class Case:
             "a red house", "blurry", width, height, self.steps, self.guidance, 7, self.sampler, self.schedule
         )
 
+    @property
+    def rounds_midway(self) -> bool:
+        """One pixel that rounds the other way outweighs the limit, so no stored result suits every processor."""
+        return self.hires == "lanczos"
+
     def arguments(self, folder: Path, find: Callable[[str], object]) -> list[object]:
         """Writes its pictures into `folder`. `find` gives the path of a model."""
 
@@ -106,6 +111,12 @@ class Case:
         with tempfile.TemporaryDirectory() as folder:
             gesso(*self.arguments(Path(folder), find), *flags, "-o", folder, "--save-latents", f"{folder}/latents.npy")
             return np.asarray(np.load(f"{folder}/latents.npy"))
+
+    def first_picture(self, find: Callable[[str], object]) -> Array:
+        """What gesso's hires fix enlarges."""
+        with tempfile.TemporaryDirectory() as folder:
+            gesso(*replace(self, hires=None).arguments(Path(folder), find), "-o", f"{folder}/first.png")
+            return np.asarray(Image.open(f"{folder}/first.png"))
 
     def hint(self, control: Control) -> Array:
         return photograph(*(self.given or SIZE), control.net)

@@ -24,7 +24,7 @@ LEFT_OUT |= {
     "repaint-euler_a",
     "control-with-control-vega",
 }
-CHOSEN = {name: case for name, case in CASES.items() if name not in LEFT_OUT}
+CHOSEN = {name: case for name, case in CASES.items() if name not in LEFT_OUT and not case.rounds_midway}
 
 
 @pytest.fixture(scope="module")
@@ -80,9 +80,21 @@ def test_cropping_takes_the_middle(quick):
 def test_a_picture_is_the_same_in_any_batch(engine_of, name):
     arguments = CASES[name].arguments(Path(), engine_of)
     gesso(*arguments, "-s", 6, "-b", 3, "--batch-size", 2, "-o", "a.png", "--save-latents", "a.npy")
-    assert_agrees(np.load("a-2.npy"), EXPECTED[name])
+    if name in CHOSEN:
+        assert_agrees(np.load("a-2.npy"), EXPECTED[name])
     gesso(*arguments, "-s", 7, "-b", 2, "-o", "alone.png")
     assert all(Path(f"alone-{n}.png").read_bytes() == Path(f"a-{n + 1}.png").read_bytes() for n in (1, 2))
+
+
+def test_a_hires_fix_through_the_pixels_is_image_to_image_on_the_first_picture(quick):
+    """As A1111 does it, with the seed again, and with its 3 steps as the last of 6."""
+    flags = ("-p", "a house", "-s", 7, "--compat", "a1111")
+    first = (*flags, "-W", 40, "-H", 24, "--steps", 3)
+    gesso("generate", "-m", quick, *first, "-o", "first.png")
+    chained = final_latents(quick, *flags, "-i", "first.png", "-W", 80, "-H", 48, "--steps", 6, "--strength", 0.4)
+    hires = ("--hires-scale", 2, "--hires-strength", 0.5, "--hires-upscaler")
+    assert np.array_equal(final_latents(quick, *first, *hires, "lanczos"), chained)
+    assert not np.allclose(final_latents(quick, *first, *hires, "nearest"), chained, rtol=1e-3)
 
 
 def test_each_picture_is_saved_before_the_next_is_begun(quick):

@@ -120,13 +120,16 @@ def control_arguments(case: Case) -> dict[str, Any]:
     }
 
 
-def enlarged(case: Case, latents: Any) -> Any:
+def enlarged(case: Case, latents: Any, rounded: Array | None) -> Any:
+    """A value halfway between two levels may round either way, so the caller says which way each went."""
     height, width = (int(side * HIRES_SCALE) for side in latents.shape[2:])
     if case.hires in LATENT_MODES:
         return torch.nn.functional.interpolate(latents, (height, width), mode=LATENT_MODES[case.hires])
     pipe = load(case.family)
-    small = pipe.image_processor.postprocess(pipe.vae.decode(latents / pipe.vae.config.scaling_factor).sample)[0]
-    return small.resize((8 * width, 8 * height), Image.Resampling.LANCZOS)
+    decoded = pipe.vae.decode(latents / pipe.vae.config.scaling_factor).sample
+    levels = 255 * pipe.image_processor.postprocess(decoded, "np")[0]
+    np.testing.assert_allclose(rounded, levels, rtol=0, atol=0.5 + 255 * seeded.AGREEMENT)
+    return Image.fromarray(rounded).resize((8 * width, 8 * height), Image.Resampling.LANCZOS)
 
 
 def upscale_in_tiles(pipe: Any, tile: int, image: Image.Image, **shared: Any) -> Array:
@@ -147,7 +150,7 @@ def upscale_in_tiles(pipe: Any, tile: int, image: Image.Image, **shared: Any) ->
 
 
 @torch.no_grad()
-def paint(case: Case) -> Array:
+def paint(case: Case, first_picture: Array | None = None) -> Array:
     if case.a1111:
         return a1111.paint(case, load)
     p = case.picture
@@ -179,7 +182,7 @@ def paint(case: Case) -> Array:
         latents = pipeline_for(case, "refiner", "Img2Img")(**shared, image=latents, denoising_start=case.refiner_at)[0]
     if case.hires:
         again = pipeline_for(case, case.family, "Img2Img")
-        latents = again(**shared, image=enlarged(case, latents), strength=HIRES_STRENGTH).images
+        latents = again(**shared, image=enlarged(case, latents, first_picture), strength=HIRES_STRENGTH).images
     result: Array = latents.numpy()
     return result
 
@@ -229,7 +232,7 @@ def record(out: Path) -> None:
     for name in ("control-sd1", "control-sd2"):  # diffusers has no original names for those of SDXL
         check_original_names(name)
     arrays = record_networks("control-sd1") | record_networks("shuffling")
-    arrays |= {name: paint(case) for name, case in CASES.items()}
+    arrays |= {name: paint(case) for name, case in CASES.items() if not case.rounds_midway}
     np.savez_compressed(out / "pipelines.npz", allow_pickle=False, **arrays)
 
 
