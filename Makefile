@@ -28,7 +28,7 @@ test:
 	@scripts/packages.sh install build test
 	@$(call compile,$(BUILD),-DGESSO_TESTS=ON)
 	$(call unit_tests,$(BUILD))
-	$$(scripts/packages.sh python) -m pytest tests/cli
+	$$(scripts/packages.sh python) -m pytest tests/cli -n $(JOBS) --dist loadfile
 
 # The instruction sets that this machine may lack: AVX-512 through SIMDe, and NEON and plain x86-64 under QEMU.
 test-isa:

@@ -26,6 +26,7 @@ build libyaml-dev             library yaml-0.1
 build ca-certificates         certificates
 test  libcmocka-dev           library cmocka
 test  python3-pytest          module pytest
+test  python3-pytest-xdist    module xdist
 test  python3-numpy           module numpy
 test  python3-pil             module PIL
 isa   libsimde-dev            header simde/x86/avx512.h
@@ -45,7 +46,7 @@ certificates() { ! program dpkg || [ -s /etc/ssl/certs/ca-certificates.crt ]; }
 
 # The system's own Python is the one that sees the system's packages.
 python() {
-    if python3 -c 'import pytest, numpy, PIL' 2>/dev/null || ! program apt-get >/dev/null; then
+    if python3 -c 'import pytest, xdist, numpy, PIL' 2>/dev/null || ! program apt-get >/dev/null; then
         echo python3
     else
         echo /usr/bin/python3

@@ -9,7 +9,7 @@
 static void compose(gesso_error *err, const char *format, va_list args, const char *cause) {
     char message[sizeof err->message]; // the arguments may point into err
     int length = vsnprintf(message, sizeof message, format, args);
-    if (cause && length >= 0 && (size_t)length < sizeof message)
+    if (length >= 0 && (size_t)length < sizeof message && *cause)
         snprintf(message + length, sizeof message - length, ": %s", cause);
     memcpy(err->message, message, sizeof message);
 }
@@ -17,7 +17,7 @@ static void compose(gesso_error *err, const char *format, va_list args, const ch
 void error_set(gesso_error *err, gesso_status status, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    compose(err, format, args, NULL);
+    compose(err, format, args, "");
     va_end(args);
     err->status = status;
 }

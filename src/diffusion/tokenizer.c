@@ -103,8 +103,8 @@ bool tokenize(const vocabulary *v, const char *prompt, token_list *tokens, gesso
     text clean = {0};
     *tokens = (token_list){0};
     // No token is shorter than a byte. The second half is for merge_pairs.
-    if (normalise(prompt, &clean, err)) tokens->ids = allocate(2 * clean.length, sizeof(int32_t), err);
-    for (const char *at = clean.chars; tokens->ids && *at;) {
+    const bool ok = normalise(prompt, &clean, err) && (tokens->ids = allocate(2 * clean.length, sizeof(int32_t), err));
+    for (const char *at = clean.chars; ok && *at;) {
         const added_token *whole = added_token_at(v, at);
         if (whole) {
             tokens->ids[tokens->count++] = whole->id;
@@ -117,5 +117,5 @@ bool tokenize(const vocabulary *v, const char *prompt, token_list *tokens, gesso
         at += length;
     }
     text_free(&clean);
-    return tokens->ids;
+    return ok;
 }

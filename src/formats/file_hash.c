@@ -80,7 +80,8 @@ static void hash_file(hashed_file *f, const atomic_bool *stop) {
 }
 
 void hash_now(hashed_file *f) {
-    hash_file(f, &(atomic_bool){false});
+    atomic_bool never = false;
+    hash_file(f, &never);
 }
 
 static void *hash_files(void *argument) {

@@ -11,7 +11,7 @@ static const pass *const PASSES[] = {
 #undef PASS
 };
 
-enum { PASS_COUNT = COUNT_OF(PASSES) };
+enum { PASS_COUNT = COUNT_OF(PASSES) }; // NOLINT(bugprone-sizeof-expression): of pointers
 
 const char *pass_name(int index) {
     return index < PASS_COUNT ? PASSES[index]->name : NULL;

@@ -27,16 +27,16 @@ bool factors_fit(const factors *f) {
 }
 
 bool factors_fetch(const factors *f, gesso_error *err) {
-    const tensor_view *const views[] = {&f->up, &f->down, &f->core};
+    const tensor_view views[] = {f->up, f->down, f->core};
     for (size_t i = 0; i < COUNT_OF(views); i++)
-        if (present(views[i]) && !tensor_fetch(views[i], err)) return false;
+        if (present(&views[i]) && !tensor_fetch(&views[i], err)) return false;
     return true;
 }
 
 void factors_evict(const factors *f) {
-    const tensor_view *const views[] = {&f->up, &f->down, &f->core};
+    const tensor_view views[] = {f->up, f->down, f->core};
     for (size_t i = 0; i < COUNT_OF(views); i++)
-        if (present(views[i])) tensor_evict(views[i]);
+        if (present(&views[i])) tensor_evict(&views[i]);
 }
 
 static float *read_floats(const tensor_view *v, arena *a, gesso_error *err) {

@@ -67,8 +67,9 @@ static size_t panel_offset(const merging *m, int64_t panel) {
 
 static workspace begin_panel(const merging *m, int64_t panel, int thread) {
     line *start = m->scratch + thread * m->scratch_lines;
-    if (!m->other_count) return (workspace){.up = start};
-    const workspace w = {start, start + m->lines, start + 2 * m->lines, start + 3 * m->lines, start + 4 * m->lines};
+    const int64_t lines = m->other_count ? m->lines : 0; // plain patches need only `up`
+    const workspace w = {start, start + lines, start + 2 * lines, start + 3 * lines, start + 4 * lines};
+    if (!m->other_count) return w;
     m->with.isa->add_low_rank(&(panel_update){.to = w.original,
                                               .from = m->from + panel_offset(m, panel),
                                               .from_half = m->to->type.dtype == DTYPE_F16,
@@ -240,6 +241,7 @@ static bool prepare(merging *m, const weight_patch *list, gesso_error *err) {
 static bool merge_panels(const weight_patch *list, const tensor_view *to, const void *from, const char *name,
                          merger with, gesso_error *err) {
     merging m = {with, to, from, extent(to, 0), extent(to, 1), kernel_taps(&to->type.shape)};
+    const char *origin = list->origin, *others = list->next ? " and the other LoRAs" : "";
     m.lines = round_up(m.inputs, PANEL) * m.taps;
     bool ok = prepare(&m, list, err);
     for (prepared_patch *p = m.others; ok && p < m.others + m.other_count; p++)
@@ -250,7 +252,7 @@ static bool merge_panels(const weight_patch *list, const tensor_view *to, const 
     if (!ok || !atomic_load(&m.not_finite)) return ok;
     return FAIL(err, GESSO_NOT_FINITE,
                 "with %s%s, the weight %s holds NaN or values too large for %s; the file is damaged, or too strong",
-                list->origin, list->next ? " and the other LoRAs" : "", name, dtype_name(to->type.dtype));
+                origin, others, name, dtype_name(to->type.dtype));
 }
 
 bool patches_merge(const weight_patch *list, const tensor_view *to, const void *from, const char *name, merger m,

@@ -99,7 +99,7 @@ static double least_seconds(const device *d, step s) {
 static graph read_graph(const char *path) {
     bytes file;
     text listing = {0};
-    graph g;
+    graph g = {0};
     check(file_map(path, &file, &err));
     text_append(&listing, file.data, file.size);
     check(text_finish(&listing, &err) && graph_parse(listing.chars, &g, &err));

@@ -29,6 +29,7 @@ static void cut_into_pieces(gemm *g, int threads, int64_t l2_bytes) {
     const int64_t sum_bytes = ceil_div(tiles, fewest_rows) * TILE_ROWS * g->strips * g->halves * TILE_COLUMNS * 4;
     const int64_t fewest_columns = g->chunk < g->weights.blocks ? min64(g->strips, ceil_div(sum_bytes, l2_bytes)) : 1;
     double best = INFINITY;
+    g->row_pieces = g->column_pieces = 1;
     for (int64_t across = fewest_columns; across <= min64(g->strips, fewest_columns + 8 * threads); across++) {
         const int64_t whole_rounds = round_up(fewest_rows * across, threads) / across;
         for (int64_t down = fewest_rows; down <= min64(tiles, whole_rounds); down = max64(down + 1, whole_rounds)) {

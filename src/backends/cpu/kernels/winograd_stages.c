@@ -41,7 +41,7 @@ static void read_patch(const winograd *w, const tile_run *run, int64_t channel, 
         const float *line = block.origin + (y >> upsample) * line_floats;
         float *to = patch + (first - left) * PANEL;
         // The usual case has a loop of its own, which the compiler frees of tests.
-        if (block.channels >= PANEL && !block.plain && block.act == ACT_SILU)
+        if (block.channels >= PANEL && !block.plain && block.act == ACT_SILU) // NOLINT(bugprone-branch-clone)
             read_line(&block, line, first, end, upsample, ahead, to);
         else
             read_line(&block, line, first, end, upsample, ahead, to);
@@ -180,7 +180,7 @@ INLINE void outputs_for(const scheme *s, const winograd *w, const tile_block *bl
             r.channels = min64(PANEL, channels - p);
             prefetch_next_tile(s, &r);
             // As in read_patch, the usual case is compiled apart.
-            if (r.columns == side && r.channels == PANEL)
+            if (r.columns == side && r.channels == PANEL) // NOLINT(bugprone-branch-clone)
                 write_tile(s, products + p, w->product_stride, bias + p, r);
             else
                 write_tile(s, products + p, w->product_stride, bias + p, r);
@@ -200,7 +200,7 @@ INLINE void outputs_for(const scheme *s, const winograd *w, const tile_block *bl
         outputs_for(&name, w, block, strip, products);                                                                 \
     }
 #define STAGES(name)                                                                                                   \
-    { &name, name##_inputs, name##_filters, name##_outputs }
+    { &(name), name##_inputs, name##_filters, name##_outputs }
 
 // Points whose product is one keep the rounding error lowest.
 DEFINE_STAGES(f4, 2, {0.70710678118654752, 1.4142135623730950}, false)
