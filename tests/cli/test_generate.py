@@ -82,7 +82,10 @@ def test_ctrl_c_stops_cleanly_and_keeps_the_old_picture(toy):
 
 
 def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(toy):
-    screen, terminal = pty.openpty()
+    try:
+        screen, terminal = pty.openpty()
+    except OSError:
+        pytest.skip("this system has no pseudo-terminals")
     subprocess.run(command("generate", "-m", toy, *QUICK), stderr=terminal, stdout=subprocess.DEVNULL, check=True)
     assert re.search(rb"\r.*sampling \[#+\] 1/1", os.read(screen, 4096))
     plain = run("generate", "-m", toy, *QUICK).stderr
