@@ -1,7 +1,7 @@
 // Linear layers and general convolutions, as one matrix product: pixels x (channels and taps) x outputs.
 //
 // A piece takes some rows and some columns. For each chunk of the depth it packs its rows for the level 2 cache, then
-// widens one strip of weights at a time for the level 1 cache and runs the rows past it.
+// widens one strip of weights at a time and runs the rows past it.
 #include "backends/cpu/kernels/dense.h"
 
 #include <math.h>

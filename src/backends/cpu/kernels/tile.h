@@ -116,8 +116,8 @@ INLINE int64_t packed_column_floats(int64_t blocks) {
     return blocks * TILE_BLOCK + COLUMN_NOTE_FLOATS;
 }
 
-// The depth is summed in chunks that keep b in the level 1 cache. They set the order of summation, so they depend on
-// the layer alone.
+// The depth is summed in chunks that keep b close at hand. They set the order of summation, so they depend on the
+// layer alone.
 INLINE int64_t chunk_blocks(int64_t blocks, int64_t limit) {
     return ceil_div(blocks, ceil_div(blocks, limit));
 }

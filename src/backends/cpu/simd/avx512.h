@@ -8,7 +8,12 @@
 #endif
 
 typedef float vec __attribute__((vector_size(64)));
-enum { LANES = 16, TILE_ROWS = 10, TILE_COLUMNS = 32, ATTENTION_ROWS = 8 };
+enum { LANES = 16, ATTENTION_ROWS = 8 };
+#ifdef HAS_SPARE_ADDERS
+enum { TILE_ROWS = 10, TILE_COLUMNS = 32 }; // leaves registers for the pairs
+#else
+enum { TILE_ROWS = 6, TILE_COLUMNS = 64 }; // the fewest loads for each product
+#endif
 
 INLINE vec vsplat(float x) {
     return _mm512_set1_ps(x);
