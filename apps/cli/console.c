@@ -179,10 +179,16 @@ double seconds_now(void) {
     return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
 }
 
+// getrusage is second best: its figure starts from that of the program which ran this one.
 double peak_memory(void) {
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
-    return 1024.0 * (double)usage.ru_maxrss;
+    double kibibytes = (double)usage.ru_maxrss;
+    FILE *status = fopen("/proc/self/status", "re");
+    for (char line[128]; status && fgets(line, sizeof line, status);)
+        if (strncmp(line, "VmHWM:", 6) == 0) kibibytes = strtod(line + 6, NULL);
+    if (status) fclose(status);
+    return 1024 * kibibytes;
 }
 
 label label_shape(int rank, const int64_t *shape) {

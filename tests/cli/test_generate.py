@@ -102,3 +102,9 @@ def test_bench_profiles_each_layer_of_a_picture(toy):
     # Its 3x3x32x4 multiplications and additions on 8x8 cells, for both prompts.
     assert next(layer["flops"] for layer in layers if layer["name"] == "conv_out") == 2 * 9 * 32 * 4 * 64 * 2
     assert next(layer["shape"] for layer in layers if layer["name"] == "conv_in") == "1x8x8x32"
+
+
+@pytest.mark.skipif(not Path("/proc/self/status").exists(), reason="there is no /proc")
+def test_the_peak_memory_leaves_out_the_callers(toy):
+    ballast = np.ones(400_000_000, np.uint8)
+    assert 1e6 < gesso("generate", "-m", toy, *QUICK)["peak_memory"] < ballast.nbytes

@@ -8,7 +8,6 @@ With 0 threads it only makes the files that the peer needs.
 
 import json
 import os
-import resource
 import sys
 import time
 from collections.abc import Callable
@@ -177,6 +176,11 @@ PEERS = {
 }
 
 
+def peak_memory() -> int:
+    """getrusage would count the parent's too."""
+    return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+
+
 def main() -> None:
     peer, threads, kind, width, height, model = sys.argv[1:]
     work = Work(kind, int(width), int(height), model)
@@ -189,8 +193,7 @@ def main() -> None:
     run = PEERS[peer](work, int(threads))
     print("{}", file=answers)
     for _ in sys.stdin:
-        seconds, memory = run(), 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-        print(json.dumps({"seconds": seconds, "memory": memory}), file=answers)
+        print(json.dumps({"seconds": run(), "memory": peak_memory()}), file=answers)
 
 
 if __name__ == "__main__":
