@@ -2,7 +2,7 @@
 
     python -m tools.bench [GROUP...]
 
-Prints each figure, and draws build/bench.svg. The peers' exports stay in the user's cache, and take about 30 GB.
+Prints each figure, and draws build/bench.svg. The models and the peers' exports stay in the user's cache.
 """
 
 import importlib.util
