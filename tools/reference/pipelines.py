@@ -128,6 +128,7 @@ def enlarged(case: Case, latents: Any, rounded: Array | None) -> Any:
     pipe = load(case.family)
     decoded = pipe.vae.decode(latents / pipe.vae.config.scaling_factor).sample
     levels = 255 * pipe.image_processor.postprocess(decoded, "np")[0]
+    assert rounded is not None
     np.testing.assert_allclose(rounded, levels, rtol=0, atol=0.5 + 255 * seeded.AGREEMENT)
     return Image.fromarray(rounded).resize((8 * width, 8 * height), Image.Resampling.LANCZOS)
 
