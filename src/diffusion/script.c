@@ -22,7 +22,7 @@ static int keep_chunk(writer *w, chunk_set *set, const prompt_token *tokens) {
     const bool ok = (set->count < MAX_CHUNKS || FAIL(w->err, GESSO_INVALID_ARGUMENT,
                                                      "the prompts and their edits make over %d chunks", MAX_CHUNKS)) &&
                     (tokens = arena_copy(memory, tokens, size, w->err)) &&
-                    (set->chunks = arena_grow(memory, set->chunks, set->count, sizeof(int32_t *), w->err)) &&
+                    (set->chunks = arena_grow(memory, set->chunks, set->count, sizeof(prompt_token *), w->err)) &&
                     map_put(&set->known, memory, tokens, size, set->count, w->err);
     if (!ok) return MAP_ABSENT;
     set->chunks[set->count] = tokens;

@@ -81,13 +81,16 @@ def test_ctrl_c_stops_cleanly_and_keeps_the_old_picture(toy):
     assert os.listdir() == ["a.png"] and Path("a.png").read_text() == "old"
 
 
-def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(toy):
+def test_progress_is_a_bar_on_a_terminal(toy):
     try:
         screen, terminal = pty.openpty()
     except OSError:
         pytest.skip("this system has no pseudo-terminals")
     subprocess.run(command("generate", "-m", toy, *QUICK), stderr=terminal, stdout=subprocess.DEVNULL, check=True)
     assert re.search(rb"\r.*sampling \[#+\] 1/1", os.read(screen, 4096))
+
+
+def test_progress_is_plain_lines_elsewhere(toy):
     plain = run("generate", "-m", toy, *QUICK).stderr
     assert "sampling: 1/1" in plain and "\033" not in plain
     assert run("generate", "-m", toy, *QUICK, "-q").stderr == ""

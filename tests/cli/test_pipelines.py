@@ -80,7 +80,7 @@ def test_cropping_takes_the_middle(quick):
 def test_a_picture_is_the_same_in_any_batch(engine_of, name):
     arguments = CASES[name].arguments(Path(), engine_of)
     gesso(*arguments, "-s", 6, "-b", 3, "--batch-size", 2, "-o", "a.png", "--save-latents", "a.npy")
-    if name in CHOSEN:
+    if not CASES[name].rounds_midway:
         assert_agrees(np.load("a-2.npy"), EXPECTED[name])
     gesso(*arguments, "-s", 7, "-b", 2, "-o", "alone.png")
     assert all(Path(f"alone-{n}.png").read_bytes() == Path(f"a-{n + 1}.png").read_bytes() for n in (1, 2))
