@@ -1,6 +1,7 @@
 """An input just past each limit, and inputs of any size below them. Each is made in the current folder."""
 
 import struct
+import zipfile
 import zlib
 from collections.abc import Callable
 from pathlib import Path
@@ -34,6 +35,12 @@ def gguf(count: int) -> Command:
 
 def pickle(program: bytes, size: int = 0) -> Command:
     return ["inspect", write("a.ckpt", b"\x80\x02" + program, size)]
+
+
+def torch_file(program: bytes) -> Command:
+    with zipfile.ZipFile("a.ckpt", "w") as archive:
+        archive.writestr("archive/data.pkl", b"\x80\x02" + program + b".")
+    return ["inspect", "a.ckpt"]
 
 
 def config(text: bytes) -> Command:
@@ -99,7 +106,7 @@ PAST_THE_LIMITS: dict[str, tuple[Callable[[], Command], str]] = {
     "a YAML file": (lambda: yaml(b"a: 1".ljust(PAST_100_MB)), "100 MB"),
     "a pickle": (lambda: pickle(b"B" + struct.pack("<I", PAST_100_MB), 2 * PAST_100_MB), "100 MB"),
     "values in a JSON file": (lambda: config(b'{"a":[' + b"[{},{},{},{}]," * 900_000 * 7 + b"0]}"), "million"),
-    "values in a YAML file": (lambda: yaml(b"a: [" + b"1," * 40_000_000 + b"]"), "too long"),
+    "values in a YAML file": (lambda: yaml(b"a: [" + b"1," * 40_000_000 + b"]"), "million"),
     "values in a pickle": (lambda: pickle(b"]" * 90_000_000), "million"),
     "tensors in a safetensors file": (lambda: safetensors(PAST_A_MILLION + 1), "million"),
     "tensors in a GGUF file": (lambda: gguf(PAST_A_MILLION), "million"),
@@ -109,6 +116,7 @@ PAST_THE_LIMITS: dict[str, tuple[Callable[[], Command], str]] = {
     "the rank of a graph's input": (lambda: onnx(onnx_node(b"Sin", b"0", b"y"), rank=9), "8 axes"),
     "nesting in JSON": (lambda: config(b'{"a":' * PAST_64 + b"1" + b"}" * PAST_64), "deep"),
     "nesting in YAML": (lambda: yaml(b"a: " + b"[" * PAST_64 + b"]" * PAST_64), "deep"),
+    "nesting in a pickle": (lambda: torch_file(b"}U\1a" * PAST_64 + b"}" + b"s" * PAST_64), "deep"),
     "nesting in a graph": (lambda: onnx_branches(PAST_64), "deep"),
 }
 

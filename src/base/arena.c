@@ -16,10 +16,7 @@ typedef struct arena_block {
 } arena_block;
 
 void *arena_alloc(arena *a, size_t count, size_t size, gesso_error *err) {
-    if (size && count > SIZE_MAX / 4 / size) {
-        error_set(err, GESSO_OUT_OF_MEMORY, "out of memory");
-        return NULL;
-    }
+    if (size && count > SIZE_MAX / 4 / size) return NULL_AFTER(FAIL_MEMORY(err));
     const size_t needed = round_up((int64_t)(count * size), BLOCK_BYTES ? alignof(max_align_t) : 1);
     arena_block *block = a->newest;
     if (!block || block->capacity - block->used < needed) {

@@ -40,6 +40,5 @@ void error_prefix(gesso_error *err, const char *format, ...) {
 
 void *allocate(size_t count, size_t size, gesso_error *err) {
     void *memory = calloc(count ? count : 1, size ? size : 1);
-    if (!memory) error_set(err, GESSO_OUT_OF_MEMORY, "out of memory");
-    return memory;
+    return memory ? memory : NULL_AFTER(FAIL_MEMORY(err));
 }

@@ -14,6 +14,8 @@ void error_prefix(gesso_error *err, const char *format, ...) PRINTF_LIKE(2);
 #define FAIL_SYSTEM(...) (error_set_system(__VA_ARGS__), false)
 #define FAIL_WITHIN(...) (error_prefix(__VA_ARGS__), false)
 #define FAIL_MEMORY(err) FAIL(err, GESSO_OUT_OF_MEMORY, "out of memory")
+// For a function that returns a pointer: return NULL_AFTER(FAIL(...)).
+#define NULL_AFTER(failure) ((void)(failure), NULL)
 
 // Zeroed memory for free(), or NULL with the error set.
 void *allocate(size_t count, size_t size, gesso_error *err);

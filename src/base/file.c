@@ -6,6 +6,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -27,6 +28,12 @@ bool path_format(file_path *path, gesso_error *err, const char *format, ...) {
 const char *path_basename(const char *path) {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+int path_trimmed_length(const char *path) {
+    int length = (int)strlen(path);
+    while (length > 1 && path[length - 1] == '/') length--;
+    return length;
 }
 
 bool path_of_user_cache(file_path *path, gesso_error *err) {
@@ -77,6 +84,15 @@ bool make_link(const char *path, const char *target, gesso_error *err) {
     if (!make_parent_folders(path, err)) return false;
     unlink(path);
     return symlink(target, path) == 0 || errno == EEXIST || FAIL_SYSTEM(err, "cannot make the link %s", path);
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
+    remove(path);
+    return 0;
+}
+
+void remove_tree(const char *path) {
+    nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 static bool map_descriptor(int descriptor, const char *path, bytes *content, gesso_error *err) {

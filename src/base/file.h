@@ -11,6 +11,8 @@ typedef struct {
 
 bool path_format(file_path *path, gesso_error *err, const char *format, ...) PRINTF_LIKE(3);
 const char *path_basename(const char *path);
+// The length of a folder's path without the slashes at its end.
+int path_trimmed_length(const char *path);
 // $XDG_CACHE_HOME, or ~/.cache.
 bool path_of_user_cache(file_path *path, gesso_error *err);
 
@@ -31,6 +33,8 @@ void list_folder(const char *path, name_visitor visit, void *visitor);
 bool make_parent_folders(const char *path, gesso_error *err);
 // Replaces whatever is at `path` with a symbolic link.
 bool make_link(const char *path, const char *target, gesso_error *err);
+// Removes as much of a folder as it can, and follows no links.
+void remove_tree(const char *path);
 
 bool file_map(const char *path, bytes *content, gesso_error *err);
 void file_unmap(bytes content);

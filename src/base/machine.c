@@ -29,16 +29,18 @@ static bool has_avx_vnni(void) {
 #include <sys/auxv.h>
 #endif
 
-unsigned cpu_features(void) {
+bool cpu_has(unsigned features) {
 #if defined(__x86_64__)
-    // Every processor with AVX2 has F16C too.
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
-    return CPU_AVX2 | (has_avx_vnni() ? CPU_AVX_VNNI : 0) | (__builtin_cpu_supports("avx512bw") ? CPU_AVX512 : 0) |
-           (__builtin_cpu_supports("avx512vnni") ? CPU_AVX512_VNNI : 0) | (is_zen5_or_later() ? CPU_ZEN5 : 0);
+    // Every processor with AVX2 has F16C too. The last two ask the processor, which is slow in a virtual machine.
+    return (!features || (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma"))) &&
+           !(features & (CPU_NEON | CPU_NEON_DOT)) &&
+           (!(features & CPU_AVX512) || __builtin_cpu_supports("avx512bw")) &&
+           (!(features & CPU_AVX512_VNNI) || __builtin_cpu_supports("avx512vnni")) &&
+           (!(features & CPU_AVX_VNNI) || has_avx_vnni()) && (!(features & CPU_ZEN5) || is_zen5_or_later());
 #elif defined(__aarch64__)
-    return CPU_NEON | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? CPU_NEON_DOT : 0);
+    return !(features & ~(CPU_NEON | (getauxval(AT_HWCAP) & HWCAP_ASIMDDP ? CPU_NEON_DOT : 0)));
 #else
-    return 0;
+    return !features;
 #endif
 }
 

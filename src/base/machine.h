@@ -13,8 +13,8 @@ typedef enum {
     CPU_NEON_DOT = 64,
 } cpu_feature;
 
-// Those that both the processor and the operating system support.
-unsigned cpu_features(void);
+// Whether both the processor and the operating system support all of these.
+bool cpu_has(unsigned features);
 // Physical cores, within the affinity mask and the cgroup's quota.
 int usable_cores(void);
 // The size of the level 2 or level 3 cache that a core reaches.

@@ -8,14 +8,15 @@ typedef struct map_slot {
     int value;
 } map_slot;
 
-static size_t hash(const uint8_t *key, size_t length) {
-    uint64_t state = 0xcbf29ce484222325u; // FNV-1a
+// FNV-1a. It starts from the table's address, which a file cannot know, so that no file's names can all collide.
+static size_t hash(const map *m, const uint8_t *key, size_t length) {
+    uint64_t state = (uintptr_t)m->slots * 0x9e3779b97f4a7c15u;
     for (size_t i = 0; i < length; i++) state = (state ^ key[i]) * 0x100000001b3u;
     return (size_t)(state ^ state >> 32);
 }
 
 static map_slot *slot_for(const map *m, const void *key, size_t length) {
-    for (size_t i = hash(key, length);; i++) {
+    for (size_t i = hash(m, key, length);; i++) {
         map_slot *slot = &m->slots[i & (m->capacity - 1)];
         if (!slot->key || (slot->length == length && memcmp(slot->key, key, length) == 0)) return slot;
     }

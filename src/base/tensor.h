@@ -104,6 +104,8 @@ bool shape_matches(const shape *a, const shape *b);
 bool type_equal(const tensor_type *a, const tensor_type *b);
 size_t type_bytes(const tensor_type *type);
 
+// The next five work on every layout, and so are in tensor_source.c.
+
 // Rows `first` to `first + count - 1` of the first axis. Panels can be cut only where one begins.
 tensor_view tensor_rows(const tensor_view *v, int64_t first, int64_t count);
 // Reads elements in C order, from any layout and on any thread. `to` is F32, F16, I32 or the view's own type, unless

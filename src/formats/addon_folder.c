@@ -23,9 +23,8 @@ void cut_weight_extension(char *name) {
 }
 
 char *path_stem(const char *path, arena *memory, gesso_error *err) {
-    size_t length = strlen(path);
-    while (length > 1 && path[length - 1] == '/') length--;
-    char *copy = arena_copy(memory, path, length, err), *name = copy ? (char *)path_basename(copy) : NULL;
+    char *copy = arena_copy(memory, path, path_trimmed_length(path), err);
+    char *name = copy ? (char *)path_basename(copy) : NULL;
     if (name) cut_weight_extension(name);
     return name;
 }

@@ -3,8 +3,7 @@
 
 #include "base/map.h"
 #include "base/tensor_source.h"
-
-enum { MAX_TENSORS = 1000000 };
+#include "formats/limits.h"
 
 typedef struct {
     const char *name;

@@ -3,14 +3,9 @@
 #include "base/file.h"
 #include "base/text.h"
 
-#include <openssl/evp.h>
 #include <stdio.h>
 
-enum { ATTEMPTS = 4, SHA1_DIGITS = 40, SHA256_DIGITS = 64, HASH_CHUNK = 16 << 20 };
-
-bool is_hex(const char *string, size_t digits) {
-    return strlen(string) == digits && strspn(string, "0123456789abcdef") == digits;
-}
+enum { ATTEMPTS = 4 };
 
 static bool back_off(const observer *o, int failures, gesso_error *err) {
     const double seconds = 0.25 * (1 << failures);
@@ -71,31 +66,13 @@ static bool fetch_rest(partial_file *p, http_response *response, gesso_error *er
     return FAIL(err, GESSO_HUB_ERROR, "the download ended early");
 }
 
-static bool digest(bytes file, bool as_git_blob, char hex[SHA256_DIGITS + 1]) {
-    EVP_MD_CTX *context = EVP_MD_CTX_new();
-    bool ok = context && EVP_DigestInit(context, as_git_blob ? EVP_sha1() : EVP_sha256());
-    char header[32];
-    if (ok && as_git_blob)
-        ok = EVP_DigestUpdate(context, header, snprintf(header, sizeof header, "blob %zu", file.size) + 1);
-    for (size_t done = 0; ok && done < file.size; done += HASH_CHUNK) {
-        const size_t size = min64(HASH_CHUNK, (int64_t)(file.size - done));
-        ok = EVP_DigestUpdate(context, file.data + done, size);
-        file_evict(file.data + done, size);
-    }
-    uint8_t sum[EVP_MAX_MD_SIZE];
-    unsigned length = 0;
-    ok = ok && EVP_DigestFinal(context, sum, &length);
-    for (size_t i = 0; i < length; i++) snprintf(hex + 2 * i, 3, "%02x", sum[i]);
-    EVP_MD_CTX_free(context);
-    return ok;
-}
-
 // A file that fails is removed, so that the next attempt starts afresh.
 static bool verify(partial_file *p, http_response *response, gesso_error *err) {
     bytes file;
     char found[SHA256_DIGITS + 1] = "";
     if (!file_map(p->path, &file, err)) return false;
-    const bool digested = digest(file, strlen(p->download->checksum) == SHA1_DIGITS, found);
+    const digest_kind kind = strlen(p->download->checksum) == SHA1_DIGITS ? DIGEST_GIT_BLOB : DIGEST_SHA256;
+    const bool digested = digest_of(kind, file, NULL, found);
     file_unmap(file);
     if (!digested) return FAIL_MEMORY(err);
     if (same_string(found, p->download->checksum)) return true;

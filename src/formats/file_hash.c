@@ -3,12 +3,10 @@
 #include "base/machine.h"
 
 #include <inttypes.h>
-#include <openssl/evp.h>
-#include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
 
-enum { PIECE_BYTES = 4 << 20 };
+enum { WORTH_KEEPING_BYTES = 4 << 20 };
 static const double POLL_SECONDS = 0.005;
 
 bool hashed_file_note(hashed_file *f, const char *path, arena *memory, gesso_error *err) {
@@ -19,8 +17,7 @@ bool hashed_file_note(hashed_file *f, const char *path, arena *memory, gesso_err
 }
 
 void hashed_file_accept(hashed_file *f, const char *digest) {
-    if (digest && strlen(digest) == HASH_DIGITS && strspn(digest, "0123456789abcdef") == HASH_DIGITS)
-        memcpy(f->digest, digest, sizeof f->digest);
+    if (digest && is_hex(digest, HASH_DIGITS)) memcpy(f->digest, digest, sizeof f->digest);
 }
 
 static bool place_in_cache(const hashed_file *f, file_path *path) {
@@ -48,21 +45,13 @@ static bool is_unchanged(const hashed_file *f) {
 }
 
 // The mapping is its own, so that giving pages back takes none from the weights in use.
-static bool digest_file(const hashed_file *f, const atomic_bool *stop, uint8_t *sum) {
-    bytes file = {0};
-    EVP_MD_CTX *state = EVP_MD_CTX_new();
-    bool ok = state && is_unchanged(f) && file_map(f->path, &file, &(gesso_error){0}) &&
-              EVP_DigestInit_ex(state, EVP_sha256(), NULL);
-    for (size_t at = f->skip; ok && at < file.size; at += PIECE_BYTES) {
-        const size_t size = min64(PIECE_BYTES, (int64_t)(file.size - at));
-        file_populate(file.data + at, size);
-        ok = EVP_DigestUpdate(state, file.data + at, size) && !atomic_load(stop);
-        file_evict(file.data + at, size);
-    }
-    ok = ok && EVP_DigestFinal_ex(state, sum, NULL) && is_unchanged(f);
-    EVP_MD_CTX_free(state);
+static bool digest_file(const hashed_file *f, const atomic_bool *stop, char digest[HASH_DIGITS + 1]) {
+    bytes file;
+    if (!is_unchanged(f) || !file_map(f->path, &file, &(gesso_error){0})) return false;
+    const size_t skip = f->skip < file.size ? f->skip : file.size;
+    const bool ok = digest_of(DIGEST_SHA256, (bytes){file.data + skip, file.size - skip}, stop, digest);
     file_unmap(file);
-    return ok;
+    return ok && is_unchanged(f);
 }
 
 static bool is_due(const hashed_file *f) {
@@ -71,17 +60,16 @@ static bool is_due(const hashed_file *f) {
 
 // A cache that cannot be written costs only time.
 static void hash_file(hashed_file *f, const atomic_bool *stop) {
-    uint8_t sum[HASH_DIGITS / 2];
+    char digest[HASH_DIGITS + 1];
     file_path path;
-    if (!is_due(f) || !digest_file(f, stop, sum)) return;
-    for (size_t at = 0; at < sizeof sum; at++) snprintf(f->digest + 2 * at, 3, "%02x", sum[at]);
-    if (f->facts.size > PIECE_BYTES && place_in_cache(f, &path))
+    if (!is_due(f) || !digest_file(f, stop, digest)) return;
+    hashed_file_accept(f, digest);
+    if (f->facts.size > WORTH_KEEPING_BYTES && place_in_cache(f, &path))
         file_write(path.chars, f->digest, HASH_DIGITS, &(gesso_error){0});
 }
 
 void hash_now(hashed_file *f) {
-    atomic_bool never = false;
-    hash_file(f, &never);
+    hash_file(f, NULL);
 }
 
 static void *hash_files(void *argument) {

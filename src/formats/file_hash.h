@@ -5,11 +5,12 @@
 #include "base/arena.h"
 #include "base/file.h"
 #include "base/observer.h"
+#include "formats/digest.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
 
-enum { HASH_DIGITS = 64 };
+enum { HASH_DIGITS = SHA256_DIGITS };
 
 typedef struct {
     const char *path;             // absolute; NULL if there is no file to hash

@@ -3,9 +3,7 @@
 #include "base/text.h"
 
 bool folder_open_path(folder *f, const char *path, gesso_error *err) {
-    int length = (int)strlen(path);
-    while (length > 1 && path[length - 1] == '/') length--;
-    return path_format(&f->root, err, "%.*s", length, path);
+    return path_format(&f->root, err, "%.*s", path_trimmed_length(path), path);
 }
 
 bool folder_open_hub(folder *f, const char *name, bool allow_network, const observer *o, gesso_error *err) {

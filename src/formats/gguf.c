@@ -8,7 +8,7 @@
 // ComfyUI-GGUF flattens tensors so that they divide into blocks, and keeps their shapes under this and their names.
 #define SHAPE_PREFIX "comfy.gguf.orig_shape."
 
-enum { MAX_HEADER_BYTES = 100000000, MAX_NESTING = 64, DEFAULT_ALIGNMENT = 32 };
+enum { DEFAULT_ALIGNMENT = 32 };
 
 // The types of metadata.
 enum { U8, I8, U16, I16, U32, I32, F32, BOOLEAN, STRING, ARRAY, U64, I64, F64, VALUE_TYPES };
@@ -44,7 +44,7 @@ typedef struct {
 } reader;
 
 static bool is_whole(reader *r) {
-    if (r->in.needed > MAX_HEADER_BYTES)
+    if (r->in.needed > MAX_DOCUMENT_BYTES)
         return FAIL(r->err, GESSO_BAD_FILE, "its header is damaged, or over the limit of 100 MB");
     return !r->in.needed || refuse_cut_off(r->file, r->in.needed, r->err);
 }
@@ -69,7 +69,7 @@ static int64_t take_integer(reader *r, uint64_t type) {
 
 // NOLINTNEXTLINE(misc-no-recursion): up to MAX_NESTING
 static bool skip_values(reader *r, uint64_t type, uint64_t count, int depth) {
-    if (type >= VALUE_TYPES || count > MAX_HEADER_BYTES || depth > MAX_NESTING) return refuse_header(r);
+    if (type >= VALUE_TYPES || count > MAX_DOCUMENT_BYTES || depth > MAX_NESTING) return refuse_header(r);
     take_bytes(&r->in, count * VALUE_SIZES[type]);
     for (uint64_t i = 0; type == STRING && i < count && !r->in.needed; i++) take_counted(&r->in, 8);
     for (uint64_t i = 0; type == ARRAY && i < count; i++) {
@@ -174,7 +174,7 @@ static bool read_all(reader *r) {
 }
 
 bool gguf_read(checkpoint *c, bytes file, gesso_error *err) {
-    reader r = {c, file, {{file.data, min64((int64_t)file.size, MAX_HEADER_BYTES)}}, DEFAULT_ALIGNMENT, .err = err};
+    reader r = {c, file, {{file.data, min64((int64_t)file.size, MAX_DOCUMENT_BYTES)}}, DEFAULT_ALIGNMENT, .err = err};
     c->container = "GGUF";
     const bool ok = read_all(&r);
     checkpoint_free(&r.recorded);

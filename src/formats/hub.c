@@ -10,7 +10,7 @@
 
 #define NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
-enum { COMMIT_DIGITS = 40, NAME_BYTES = 256, LISTING_ATTEMPTS = 3 };
+enum { COMMIT_DIGITS = SHA1_DIGITS, NAME_BYTES = 256, LISTING_ATTEMPTS = 3 };
 
 struct hub {
     char repository[NAME_BYTES], subfolder[NAME_BYTES]; // the subfolder ends in a slash, or is empty
@@ -115,7 +115,7 @@ static bool collect(void *body, int64_t offset, bytes part, gesso_error *err) {
     text *t = body;
     t->length = offset; // a repeated request starts again
     text_append(t, part.data, part.size);
-    return t->length <= MAX_JSON_BYTES || FAIL(err, GESSO_HUB_ERROR, "its answer is over 100 MB");
+    return t->length <= MAX_DOCUMENT_BYTES || FAIL(err, GESSO_HUB_ERROR, "its answer is over 100 MB");
 }
 
 static bool adopt_listing(hub *h, const text *body, gesso_error *err) {

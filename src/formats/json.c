@@ -1,10 +1,9 @@
 #include "formats/json.h"
 
-#include "formats/file_kind.h"
 #include "formats/plain_text.h"
 
 // The counts suit a safetensors header with the most tensors that a file may have, and its metadata.
-enum { MAX_ENTRIES = 1000001, MAX_CONTAINERS = 4 * MAX_ENTRIES };
+enum { MAX_ENTRIES = MAX_TENSORS + 1, MAX_CONTAINERS = 4 * MAX_ENTRIES };
 
 json_t *json_literal(const char *valid) {
     return json_parse(valid, strlen(valid), &(gesso_error){0});
@@ -42,14 +41,13 @@ static const char *end_of_string(const char *c, const char *end) {
 }
 
 // A value takes a hundred times the memory of its text, so they are counted first.
-static bool check_limits(const text *in, const char *name, gesso_error *err) {
-    int depth = 0, containers = 0, commas[MAX_JSON_NESTING + 1] = {0};
+static bool check_counts(const text *in, const char *name, gesso_error *err) {
+    int depth = 0, containers = 0, commas[MAX_NESTING + 1] = {0};
     for (const char *c = in->chars, *end = c + in->length; c < end; c++) {
         if (*c == '"') {
             c = end_of_string(c, end);
         } else if (*c == '[' || *c == '{') {
-            if (++depth > MAX_JSON_NESTING)
-                return FAIL(err, GESSO_BAD_FILE, "%s: nested over %d deep", name, MAX_JSON_NESTING);
+            if (++depth > MAX_NESTING) break; // the reader stops here too
             commas[depth] = 0, containers++;
         } else {
             depth -= depth && (*c == ']' || *c == '}');
@@ -62,19 +60,11 @@ static bool check_limits(const text *in, const char *name, gesso_error *err) {
 }
 
 json_t *json_read_object(bytes file, const char *name, gesso_error *err) {
-    const file_kind kind = file_kind_of(file);
     text decoded = {0};
     json_t *root = NULL;
-    if (kind != FILE_TEXT && kind != FILE_UNKNOWN) {
-        refuse_file(file, name, "JSON", err);
-    } else if (file.size > MAX_JSON_BYTES) {
-        error_set(err, GESSO_BAD_FILE, "%s: over the limit of 100 MB for JSON", name);
-    } else {
-        append_file_text(&decoded, file);
-        if (text_finish(&decoded, err) && check_limits(&decoded, name, err) &&
-            !(root = json_parse(decoded.chars, decoded.length, err)))
-            error_prefix(err, "%s", name);
-    }
+    if (document_decode(file, name, "JSON", &decoded, err) && check_counts(&decoded, name, err) &&
+        !(root = json_parse(decoded.chars, decoded.length, err)))
+        error_prefix(err, "%s", name);
     text_free(&decoded);
     if (!root || json_is_object(root)) return root;
     error_set(err, GESSO_BAD_FILE, "%s: not a JSON object", name);

@@ -2,10 +2,9 @@
 #pragma once
 
 #include "base/tensor.h"
+#include "formats/limits.h"
 
 #include <jansson.h>
-
-enum { MAX_JSON_BYTES = 100000000, MAX_JSON_NESTING = 64 };
 
 // Any value, in UTF-8. NaN becomes null, and Infinity a very large number.
 json_t *json_parse(const char *chars, size_t length, gesso_error *err);

@@ -112,7 +112,7 @@ static json_t *read_string(reader *r) {
     }
 }
 
-// NOLINTBEGIN(misc-no-recursion): to MAX_JSON_NESTING
+// NOLINTBEGIN(misc-no-recursion): to MAX_NESTING
 static json_t *read_value(reader *r, int depth);
 
 static void read_member(reader *r, json_t **object, int depth) {
@@ -140,7 +140,7 @@ static json_t *read_items(reader *r, json_t *items, const char *closing, int dep
 
 static json_t *read_value(reader *r, int depth) {
     if (take_mark(r, "\"")) return read_string(r);
-    if (depth == MAX_JSON_NESTING && is_at(r, "[{")) return refuse(r, "it is nested too deeply");
+    if (depth == MAX_NESTING && is_at(r, "[{")) return refuse(r, "it is nested over 64 deep");
     if (take(r, "{")) return read_items(r, json_object(), "}", depth + 1);
     if (take(r, "[")) return read_items(r, json_array(), "]", depth + 1);
     if (take(r, "true")) return json_true();
@@ -157,8 +157,8 @@ json_t *json_parse(const char *chars, size_t length, gesso_error *err) {
     if (value && r.at == r.end) return value;
     if (value) refuse(&r, "more follows its end");
     json_decref(value);
-    if (!r.problem) return (void)FAIL_MEMORY(err), NULL;
+    if (!r.problem) return NULL_AFTER(FAIL_MEMORY(err));
     int line = 1;
     while (chars < r.at) line += *chars++ == '\n';
-    return (void)FAIL(err, GESSO_BAD_FILE, "not valid JSON at line %d: %s", line, r.problem), NULL;
+    return NULL_AFTER(FAIL(err, GESSO_BAD_FILE, "not valid JSON at line %d: %s", line, r.problem));
 }

@@ -25,22 +25,26 @@ static const char *value_of(const char *header, const char *key) {
     return colon ? colon + 1 + strspn(colon + 1, " ") : "";
 }
 
-static bool parse_dims(const char *tuple, shape *s) {
-    if (*tuple++ != '(') return false;
-    for (char *end; *(tuple += strspn(tuple, " ,L")) != ')'; tuple = end) {
-        if (s->rank == MAX_RANK) return s->rank++, false;
-        s->dims[s->rank++] = strtoll(tuple, &end, 10);
-        if (end == tuple) return false;
-    }
-    return shape_is_sane(s);
+static bool refuse_header(gesso_error *err) {
+    return FAIL(err, GESSO_BAD_FILE, "its header is damaged");
 }
 
+static bool parse_dims(const char *tuple, shape *s, gesso_error *err) {
+    if (*tuple++ != '(') return refuse_header(err);
+    for (char *end; *(tuple += strspn(tuple, " ,L")) != ')'; tuple = end) {
+        if (s->rank == MAX_RANK) return FAIL(err, GESSO_UNSUPPORTED, "it is over the limit of %d axes", MAX_RANK);
+        s->dims[s->rank++] = strtoll(tuple, &end, 10);
+        if (end == tuple) return refuse_header(err);
+    }
+    return shape_is_sane(s) || refuse_header(err);
+}
+
+// The type's code is such as '<f4', with its quotes.
 static bool parse_header(const char *header, npy_header *h, gesso_error *err) {
     const char *code = value_of(header, "descr");
     *h = (npy_header){.fortran_order = starts_with(value_of(header, "fortran_order"), "True")};
-    if (strlen(code) < 5 || !parse_dims(value_of(header, "shape"), &h->type.shape))
-        return h->type.shape.rank > MAX_RANK ? FAIL(err, GESSO_UNSUPPORTED, "it is over the limit of %d axes", MAX_RANK)
-                                             : FAIL(err, GESSO_BAD_FILE, "its header is damaged");
+    if (strlen(code) < strlen("'<f4'")) return refuse_header(err);
+    if (!parse_dims(value_of(header, "shape"), &h->type.shape, err)) return false;
     h->big_endian = code[1] == '>';
     for (dtype type = 0; type < DTYPE_COUNT; type++)
         if (TYPE_CODES[type] && starts_with(code + 2, TYPE_CODES[type]) && code[4] == code[0]) h->type.dtype = type;

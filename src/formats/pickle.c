@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 // A tensor takes about 40 steps. No step keeps more than a few words, so this also bounds memory.
-enum { MAX_STEPS = 10000000, HIGHEST_PROTOCOL = 5 };
+enum { MAX_STEPS = 3000000, HIGHEST_PROTOCOL = 5 };
 
 // Named as in Python's pickletools.
 // clang-format off
@@ -290,9 +290,10 @@ bool pickle_read(cursor *in, pickle *out, arena *memory, gesso_error *err) {
     machine m = {in, in->at, memory, err};
     m.persistent = make(&m, (pickled){PICKLE_LIST});
     for (int steps = 0, opcode; !m.failed && (opcode = (int)take_unsigned(in, 1)) != STOP; steps++) {
-        if (steps == MAX_STEPS) return FAIL(err, GESSO_BAD_FILE, "its pickle is over the limit of 10 million steps");
+        if (steps == MAX_STEPS)
+            return FAIL(err, GESSO_BAD_FILE, "its pickle is over the limit of 3 million instructions");
         step(&m, opcode);
-        if (in->at - m.start > MAX_PICKLE_BYTES)
+        if (in->at - m.start > MAX_DOCUMENT_BYTES)
             return FAIL(err, GESSO_BAD_FILE, "its pickle is over the limit of 100 MB");
     }
     pickled *root = top(&m);

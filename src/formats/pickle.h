@@ -3,8 +3,7 @@
 
 #include "base/arena.h"
 #include "formats/cursor.h"
-
-enum { MAX_PICKLE_BYTES = 100000000 };
+#include "formats/limits.h"
 
 typedef enum {
     PICKLE_NONE, // also bytes, and whatever else nobody looks into

@@ -1,5 +1,8 @@
 #include "formats/plain_text.h"
 
+#include "formats/file_kind.h"
+#include "formats/limits.h"
+
 #include <utf8proc.h>
 
 enum { REPLACEMENT = 0xfffd };
@@ -34,6 +37,15 @@ void append_file_text(text *out, bytes file) {
         const size_t mark = bytes_start_with(file, "\xef\xbb\xbf") ? 3 : 0;
         text_append(out, file.data + mark, file.size - mark);
     }
+}
+
+bool document_decode(bytes file, const char *name, const char *language, text *out, gesso_error *err) {
+    const file_kind kind = file_kind_of(file);
+    if (kind != FILE_TEXT && kind != FILE_UNKNOWN) return refuse_file(file, name, language, err);
+    if (file.size > MAX_DOCUMENT_BYTES)
+        return FAIL(err, GESSO_BAD_FILE, "%s: over the limit of 100 MB for %s", name, language);
+    append_file_text(out, file);
+    return text_finish(out, err);
 }
 
 void append_valid_utf8(text *out, const char *string) {

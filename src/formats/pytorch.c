@@ -79,7 +79,8 @@ static bool read_zip(reader *r) {
     if (!program)
         return FAIL(r->err, GESSO_BAD_FILE,
                     "this is a zip archive, not a PyTorch checkpoint. If a model is inside, unpack it");
-    if (program->size > MAX_PICKLE_BYTES) return FAIL(r->err, GESSO_BAD_FILE, "its pickle is over the limit of 100 MB");
+    if (program->size > MAX_DOCUMENT_BYTES)
+        return FAIL(r->err, GESSO_BAD_FILE, "its pickle is over the limit of 100 MB");
 
     const zip_entry *order = find_beside(&z, program, "", "byteorder");
     bytes content;

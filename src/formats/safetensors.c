@@ -75,7 +75,7 @@ static bool read_entries(checkpoint *c, json_t *header, bytes file, uint64_t sta
 bool safetensors_read(checkpoint *c, bytes file, gesso_error *err) {
     if (file.size < LENGTH_BYTES) return refuse_cut_off(file, LENGTH_BYTES, err);
     const uint64_t length = read_little_endian(file.data, LENGTH_BYTES);
-    if (length > MAX_JSON_BYTES) return FAIL(err, GESSO_BAD_FILE, "its header is over the limit of 100 MB");
+    if (length > MAX_DOCUMENT_BYTES) return FAIL(err, GESSO_BAD_FILE, "its header is over the limit of 100 MB");
     if (LENGTH_BYTES + length > file.size) return refuse_cut_off(file, LENGTH_BYTES + length, err);
     json_t *header = json_read_object((bytes){file.data + LENGTH_BYTES, length}, "its header", err);
     const bool ok = header && read_entries(c, header, file, LENGTH_BYTES + length, err) &&

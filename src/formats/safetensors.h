@@ -1,3 +1,4 @@
+// Safetensors: a JSON header that names and places the tensors, and then their values.
 #pragma once
 
 #include "base/observer.h"

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { MAX_NESTING = 64, MAX_NAME_BYTES = 4096, MAX_NOTE_BYTES = 65536 };
+enum { MAX_NAME_BYTES = 4096, MAX_NOTE_BYTES = 65536 };
 
 // A dict's mark.
 enum { UNSEEN, ENTERED, BARREN };
@@ -52,6 +52,10 @@ static pickled *look_up(const pickled *dict, const char *key) {
 static bool spend(search *s, int64_t cost) {
     return (s->allowance -= cost) >= 0 ||
            FAIL(s->err, GESSO_BAD_FILE, "its pickle repeats itself too often to be a model's");
+}
+
+static bool check_depth(search *s, int depth) {
+    return depth < MAX_NESTING || FAIL(s->err, GESSO_BAD_FILE, "its pickle is nested more than %d deep", MAX_NESTING);
 }
 
 // Writes a string or a number, and returns its length; or -1 if it is neither, or does not fit.
@@ -105,8 +109,7 @@ static bool visit_module(search *s, const pickled *state, int prefix, int depth)
 static bool visit(search *s, pickled *v, int prefix, int depth) {
     const pickled *entries = entries_of(v), *state = pickled_is(v, PICKLE_CALL) ? v->state : NULL;
     if ((!entries && !state) || v->mark != UNSEEN) return true;
-    if (depth >= MAX_NESTING)
-        return FAIL(s->err, GESSO_BAD_FILE, "its pickle is nested more than %d deep", MAX_NESTING);
+    if (!check_depth(s, depth)) return false;
     const int64_t before = s->found;
     v->mark = ENTERED;
     const bool ok = entries ? visit_entries(s, entries, prefix, depth) : visit_module(s, state, prefix, depth);
@@ -131,9 +134,8 @@ static bool find_weights(search *s, pickled *root) {
     if (torch_is_tensor(root)) return strcpy(s->name, "tensor"), add_tensor(s, root);
     pickled *wrapped = root;
     for (int depth = 0; !s->found && (wrapped = look_up(wrapped, "state_dict")) && !wrapped->mark; depth++) {
-        if (depth == MAX_NESTING)
-            return FAIL(s->err, GESSO_BAD_FILE, "its pickle is nested more than %d deep", MAX_NESTING);
-        if (!spend(s, entry_count(entries_of(wrapped))) || !visit(s, wrapped, 0, 0)) return false;
+        if (!check_depth(s, depth) || !spend(s, entry_count(entries_of(wrapped))) || !visit(s, wrapped, 0, 0))
+            return false;
     }
     if (s->found ? !add_notes(s, entries_of(wrapped)) : !visit(s, root, 0, 0)) return false;
     if (!s->found) return FAIL(s->err, GESSO_BAD_FILE, "this is a PyTorch file, but it holds no named tensors");
@@ -141,6 +143,7 @@ static bool find_weights(search *s, pickled *root) {
 }
 
 bool state_dict_read(checkpoint *c, const pickle *p, const torch_storages *storages, gesso_error *err) {
-    search s = {c, storages, .allowance = min64((1 << 18) + 16 * (int64_t)p->size, 4L * MAX_PICKLE_BYTES), .err = err};
+    search s = {c, storages, .allowance = min64((1 << 18) + 16 * (int64_t)p->size, 4L * MAX_DOCUMENT_BYTES),
+                .err = err};
     return find_weights(&s, p->root);
 }

@@ -1,12 +1,11 @@
 #include "formats/yaml.h"
 
-#include "formats/file_kind.h"
 #include "formats/plain_text.h"
 
 #include <strings.h>
 #include <yaml.h>
 
-enum { MAX_NESTING = 64, MAX_VALUES = 1000000 };
+enum { MAX_VALUES = MAX_TENSORS };
 
 typedef struct {
     yaml_parser_t parser;
@@ -22,8 +21,8 @@ static json_t *refuse(reader *r, size_t line, const char *problem) {
 }
 
 static bool next_event(reader *r, yaml_event_t *event) {
-    return yaml_parser_parse(&r->parser, event) ||
-           refuse(r, r->parser.problem_mark.line, r->parser.problem ? r->parser.problem : "out of memory");
+    if (yaml_parser_parse(&r->parser, event)) return true;
+    return r->parser.problem ? refuse(r, r->parser.problem_mark.line, r->parser.problem) != NULL : FAIL_MEMORY(r->err);
 }
 
 // Numbers are read as JSON, which minds no locale. It wants no plus in front, and a digit on both sides of a point.
@@ -41,14 +40,16 @@ static bool read_number(const char *word, json_t **number) {
     return (*number = json_parse(spelled, to - spelled, &err)) || err.status != GESSO_OUT_OF_MEMORY;
 }
 
+// libyaml has checked the UTF-8, so NULL means that memory ran out.
 static json_t *read_scalar(const yaml_event_t *event) {
     const char *word = (const char *)event->data.scalar.value;
-    if (event->data.scalar.style != YAML_PLAIN_SCALAR_STYLE) return json_stringn(word, event->data.scalar.length);
+    if (event->data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
+        return json_stringn_nocheck(word, event->data.scalar.length);
     if (!*word || same_string(word, "~") || strcasecmp(word, "null") == 0) return json_null();
     if (strcasecmp(word, "true") == 0 || strcasecmp(word, "false") == 0) return json_boolean((*word | 0x20) == 't');
     json_t *number = NULL;
     if (!read_number(word, &number)) return NULL;
-    return number ? number : json_string(word);
+    return number ? number : json_string_nocheck(word);
 }
 
 // NOLINTBEGIN(misc-no-recursion): up to MAX_NESTING
@@ -79,12 +80,16 @@ static bool add_member(reader *r, json_t *mapping, json_t *key, int depth) {
     return ok;
 }
 
+static bool add_item(reader *r, json_t *items, json_t *item, int depth) {
+    if (json_is_object(items)) return add_member(r, items, item, depth);
+    return json_array_append_new(items, item) == 0 || FAIL_MEMORY(r->err);
+}
+
 static json_t *read_items(reader *r, json_t *items, int depth) {
+    if (!items) return NULL_AFTER(FAIL_MEMORY(r->err));
     for (json_t *item; read_next(r, depth + 1, &item);) {
-        if (!item) return items || FAIL_MEMORY(r->err) ? items : NULL;
-        if (json_is_object(items) ? !add_member(r, items, item, depth + 1)
-                                  : json_array_append_new(items, item) != 0 && !FAIL_MEMORY(r->err))
-            break;
+        if (!item) return items;
+        if (!add_item(r, items, item, depth + 1)) break;
     }
     json_decref(items);
     return NULL;
@@ -92,7 +97,8 @@ static json_t *read_items(reader *r, json_t *items, int depth) {
 
 static json_t *read_value(reader *r, const yaml_event_t *event, int depth) {
     const size_t line = event->start_mark.line;
-    if (depth > MAX_NESTING || ++r->values > MAX_VALUES) return refuse(r, line, "it is too deep or too long");
+    if (depth > MAX_NESTING) return refuse(r, line, "it is nested over 64 deep");
+    if (++r->values > MAX_VALUES) return refuse(r, line, "it holds over a million values");
     json_t *value;
     const yaml_char_t *anchor;
     switch (event->type) {
@@ -100,7 +106,7 @@ static json_t *read_value(reader *r, const yaml_event_t *event, int depth) {
         value = json_incref(json_object_get(r->anchors, (const char *)event->data.alias.anchor));
         return value ? value : refuse(r, line, "an alias has no anchor");
     case YAML_SCALAR_EVENT:
-        if (!(value = read_scalar(event))) return refuse(r, line, "a string is not UTF-8");
+        if (!(value = read_scalar(event))) return NULL_AFTER(FAIL_MEMORY(r->err));
         anchor = event->data.scalar.anchor;
         break;
     case YAML_SEQUENCE_START_EVENT:
@@ -115,14 +121,14 @@ static json_t *read_value(reader *r, const yaml_event_t *event, int depth) {
     }
     if (!value || !anchor || json_object_set(r->anchors, (const char *)anchor, value) == 0) return value;
     json_decref(value);
-    return (void)FAIL_MEMORY(r->err), NULL;
+    return NULL_AFTER(FAIL_MEMORY(r->err));
 }
 // NOLINTEND(misc-no-recursion)
 
 static json_t *parse(const text *decoded, const char *name, gesso_error *err) {
     reader r = {.anchors = json_object(), .name = name, .err = err};
     json_t *root = NULL;
-    bool ok = yaml_parser_initialize(&r.parser) || FAIL_MEMORY(err);
+    bool ok = (r.anchors && yaml_parser_initialize(&r.parser)) || FAIL_MEMORY(err);
     if (ok) yaml_parser_set_input_string(&r.parser, (const unsigned char *)decoded->chars, decoded->length);
     for (int opening = 0; ok && opening < 2; opening++) { // of the stream, and of its document
         yaml_event_t event;
@@ -135,17 +141,8 @@ static json_t *parse(const text *decoded, const char *name, gesso_error *err) {
 }
 
 json_t *yaml_read(bytes file, const char *name, gesso_error *err) {
-    const file_kind kind = file_kind_of(file);
     text decoded = {0};
-    json_t *root = NULL;
-    if (kind != FILE_TEXT && kind != FILE_UNKNOWN) {
-        refuse_file(file, name, "YAML", err);
-    } else if (file.size > MAX_JSON_BYTES) {
-        error_set(err, GESSO_BAD_FILE, "%s: over the limit of 100 MB for YAML", name);
-    } else {
-        append_file_text(&decoded, file);
-        if (text_finish(&decoded, err)) root = parse(&decoded, name, err);
-    }
+    json_t *root = document_decode(file, name, "YAML", &decoded, err) ? parse(&decoded, name, err) : NULL;
     text_free(&decoded);
     return root;
 }

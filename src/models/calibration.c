@@ -78,13 +78,14 @@ const calibrated_layer *calibration_find(const calibration_table *t, const char 
 }
 
 static bool append_layer(const calibrated_layer *l, text *out, gesso_error *err) {
-    json_t *entry = json_pack("{s:s, s:s, s:b, s:f, s:f, s:[]}", "part", l->part, "weight", l->weight, "int8",
-                              l->in_int8, "error", l->error, "smoothing", (double)l->smoothing.share, "ranges");
-    bool ok = entry;
-    for (int64_t i = 0; ok && i < l->inputs; i++)
-        ok = !json_array_append_new(json_object_get(entry, "ranges"), json_real(l->smoothing.ranges[i]));
-    char *line = ok ? json_print(entry, JSON_REAL_PRECISION(4)) : NULL;
-    if ((ok = line)) text_printf(out, "%s", line);
+    json_t *ranges = json_array();
+    for (int64_t i = 0; i < l->inputs; i++) json_push(&ranges, json_real(l->smoothing.ranges[i]));
+    json_t *entry = json_pack("{s:s, s:s, s:b, s:f, s:f}", "part", l->part, "weight", l->weight, "int8", l->in_int8,
+                              "error", l->error, "smoothing", (double)l->smoothing.share);
+    json_put(&entry, "ranges", ranges);
+    char *line = entry ? json_print(entry, JSON_REAL_PRECISION(4)) : NULL;
+    const bool ok = line;
+    if (ok) text_printf(out, "%s", line);
     free(line);
     json_decref(entry);
     return ok || FAIL_MEMORY(err);

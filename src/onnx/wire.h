@@ -5,8 +5,6 @@
 #include "base/text.h"
 #include "onnx.pb-c.h"
 
-enum { MAX_NESTING = 64 };
-
 // The format's own numbers.
 enum {
     ONNX_FLOAT = 1,

@@ -129,7 +129,7 @@ def test_in_channels_overrules_a_config(file_of):
     [
         (b"model:\n  params: [1,\n}", "not valid YAML at line 3"),
         (b"a: *nothing", "an alias has no anchor"),
-        (b"[" * 100, "too deep"),
+        (b"[" * 100, "over 64 deep"),
         (b"just: text", "not a Stable Diffusion config"),
         (b"# nothing", "not a Stable Diffusion config"),
         (b"<html>", "a saved web page"),

@@ -3,7 +3,6 @@
 #include "base/machine.h"
 
 #include <fcntl.h>
-#include <ftw.h>
 #include <unistd.h>
 
 enum { MOST_BYTES = 4 << 20, MOST_FLOPS = 20000000, MOST_PORTS = 64 };
@@ -47,12 +46,8 @@ file_path model_path(const char *name) {
     return path;
 }
 
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-    return remove(path);
-}
-
 static void remove_scratch(void) {
-    nftw(scratch.chars, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    remove_tree(scratch.chars);
 }
 
 file_path scratch_path(const char *name) {

@@ -4,7 +4,6 @@
 
 #include "failing_allocator.h"
 
-#include <ftw.h>
 #include <signal.h>
 #include <xxhash.h>
 
@@ -105,12 +104,9 @@ static int write_sources(void **state) {
     return 0;
 }
 
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place) {
-    return remove(path);
-}
-
 static int remove_sources(void **state) {
-    return nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    remove_tree(folder);
+    return 0;
 }
 
 #define SCENARIO(work, source)                                                                                         \

@@ -38,7 +38,7 @@ static const struct {
 
 const instruction_set *cpu_instruction_set(int index, bool *usable) {
     if ((size_t)index >= COUNT_OF(INSTRUCTION_SETS)) return NULL;
-    *usable = (INSTRUCTION_SETS[index].needs & ~cpu_features()) == 0;
+    *usable = cpu_has(INSTRUCTION_SETS[index].needs);
     return INSTRUCTION_SETS[index].set;
 }
 
