@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <locale.h>
+#include <math.h>
 #include <stdlib.h>
 #include <utf8proc.h>
 
@@ -47,21 +48,26 @@ static bool take_digits(reader *r) {
     return r->at > start;
 }
 
+static bool take_unsigned_number(reader *r) {
+    if (!take(r, "0") && !take_digits(r)) return false;
+    if (take(r, ".") && !take_digits(r)) return false;
+    if (!take(r, "e") && !take(r, "E")) return true;
+    r->at += is_at(r, "+-");
+    return take_digits(r);
+}
+
 static json_t *real_from(const char *spelled) {
     const locale_t plain = newlocale(LC_ALL_MASK, "C", (locale_t)0);
     if (!plain) return NULL;
     const double value = strtod_l(spelled, NULL, plain);
     freelocale(plain);
-    return json_real(value > 1e308 ? 1e308 : value < -1e308 ? -1e308 : value);
+    return json_real(isinf(value) ? copysign(1e308, value) : value);
 }
 
 static json_t *read_number(reader *r) {
     const char *start = r->at;
     take(r, "-");
-    bool sound = take(r, "Infinity") || take(r, "0") || take_digits(r);
-    if (sound && take(r, ".")) sound = take_digits(r);
-    if (sound && (take(r, "e") || take(r, "E"))) r->at += is_at(r, "+-"), sound = take_digits(r);
-    if (!sound) return refuse(r, "a value is missing or misspelt");
+    if (!take(r, "Infinity") && !take_unsigned_number(r)) return refuse(r, "a value is missing or misspelt");
     r->token.length = 0;
     text_append(&r->token, start, r->at - start);
     if (r->token.failed) return NULL;
@@ -81,8 +87,10 @@ static int32_t take_code_unit(reader *r) {
 
 static int32_t take_escape(reader *r) {
     static const char WRITTEN[] = "\"\\/bfnrt", MEANT[] = "\"\\/\b\f\n\r\t";
-    if (r->end - r->at > 1 && r->at[1] != 'u')
-        return r->at++, is_at(r, WRITTEN) ? MEANT[strchr(WRITTEN, *r->at++) - WRITTEN] : -1;
+    if (r->end - r->at > 1 && r->at[1] != 'u') {
+        r->at++;
+        return is_at(r, WRITTEN) ? MEANT[strchr(WRITTEN, *r->at++) - WRITTEN] : -1;
+    }
     const int32_t first = take_code_unit(r);
     reader ahead = *r;
     const int32_t second = first >= 0 && (first & 0xfc00) == 0xd800 ? take_code_unit(&ahead) : 0;

@@ -1,6 +1,5 @@
 import functools
 import json
-import re
 import shutil
 import subprocess
 
@@ -9,14 +8,13 @@ import pytest
 
 from tests.cli import families
 from tests.cli.pictures import CONTROL_RECIPES
-from tests.cli.support import REFERENCE, TOY
+from tests.cli.support import REFERENCE, TOY, build_options
 from tools import pipeline_cases, program, seeded
 
 
 def left_out():
     """The options that the build has turned off."""
-    cache = program.BUILD / "CMakeCache.txt"
-    return re.findall(r"(?mi)^GESSO_(\w+):BOOL=(?:OFF|NO|FALSE|0)$", cache.read_text()) if cache.exists() else []
+    return [name for name, value in build_options().items() if value.upper() in ("OFF", "NO", "FALSE", "0")]
 
 
 def pytest_runtest_setup(item):

@@ -31,9 +31,14 @@ def refusal(*arguments, status=FAILURE, **options):
     return done.stderr
 
 
-def skip_if_sanitized(reason):
+def build_options():
+    """CMake's GESSO_ options, without that prefix."""
     cache = program.BUILD / "CMakeCache.txt"
-    if cache.exists() and re.search(r"(?m)^GESSO_SANITIZE:STRING=.", cache.read_text()):
+    return dict(re.findall(r"(?m)^GESSO_(\w+):\w+=(.*)$", cache.read_text())) if cache.exists() else {}
+
+
+def skip_if_sanitized(reason):
+    if build_options().get("SANITIZE"):
         pytest.skip(f"a sanitizer {reason}")
 
 

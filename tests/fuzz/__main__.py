@@ -3,6 +3,7 @@
 python -m tests.fuzz FOLDER SECONDS [TARGET...]
 """
 
+import json
 import os
 import re
 import shutil
@@ -26,20 +27,22 @@ WORDS_FROM = {
 }
 
 
-def write_dictionary(target, path):
-    """The words that the parser looks for."""
+def words_of(target):
+    """Those that the parser looks for."""
     source = "".join(p.read_text() for pattern in WORDS_FROM.get(target, "").split() for p in ROOT.glob(pattern))
-    words = {"2147483647", "4294967296", "9223372036854775807", "1e308", *re.findall(r'"([\w.+-]{2,40})"', source)}
-    keys = {f',\\"{word}\\":{value}' for word in words for value in ("1", "true", '\\"a\\"')}
-    path.write_text("".join(f'"{word}"\n' for word in words | (keys if target in ("configs", "request") else set())))
+    return sorted(
+        {"2147483647", "4294967296", "9223372036854775807", "1e308", *re.findall(r'"([\w.+-]{2,40})"', source)}
+    )
 
 
 def fuzz(folder, seconds, target):
     corpus, log, words = (folder / kind / target for kind in ("corpus", "logs", "words"))
-    write_dictionary(target, words)
+    words.write_text("".join(f'"{word}"\n' for word in words_of(target)))
+    variables = os.environ | {"GESSO_FUZZ_WORDS": json.dumps(words_of(target))}
     flags = [f"-max_total_time={seconds}", f"-dict={words}", f"-artifact_prefix={folder}/findings/{target}-"]
     with log.open("w") as output:
-        done = subprocess.run([folder / target, "-timeout=20", "-malloc_limit_mb=1024", *flags, corpus], stderr=output)
+        command = [folder / target, "-timeout=20", "-malloc_limit_mb=1024", *flags, corpus]
+        done = subprocess.run(command, stderr=output, env=variables)
     lines = re.findall(r"#(\d+)\s.*cov: (\d+)", log.read_text(errors="replace")) or [(0, 0)]
     runs, edges = lines[-1]
     reached = next(int(run) for run, covered in lines if int(covered) >= 0.99 * int(edges))

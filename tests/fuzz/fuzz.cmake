@@ -1,6 +1,8 @@
 # A program for each target. Without libFuzzer, it replays the files that it is given.
 add_library(fuzz_harness STATIC EXCLUDE_FROM_ALL fuzz/harness.c fuzz/weight_file.c)
 target_link_libraries(fuzz_harness PUBLIC internals)
+add_library(json_mutator OBJECT EXCLUDE_FROM_ALL fuzz/json_mutator.c)
+target_link_libraries(json_mutator PRIVATE PkgConfig::JANSSON)
 add_custom_target(fuzz_targets)
 
 file(GLOB fuzz_sources CONFIGURE_DEPENDS fuzz/targets/*.c)
@@ -20,6 +22,9 @@ foreach(source IN LISTS fuzz_sources)
   endif()
   if(GESSO_FUZZ)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer -u LLVMFuzzerTestOneInput)
+    if(name MATCHES "^(configs|engine|request|safetensors)$")
+      target_link_libraries(fuzz_${name} PRIVATE json_mutator PkgConfig::JANSSON)
+    endif()
   else()
     target_sources(fuzz_${name} PRIVATE fuzz/replay.c)
   endif()

@@ -101,6 +101,8 @@ static int write_sources(void **state) {
         must(!gesso_convert(model, &options, in_folder(NAMES[format]).chars, &err) || strstr(err.message, "=OFF"));
     }
     gesso_close(model);
+    static const char YAML[] = "a: &a {b: [1, .5, 'c']}\nmodel: {params: {<<: *a, parameterization: v}}";
+    must(file_write(in_folder("checkpoint.yaml").chars, YAML, strlen(YAML), &err));
     return 0;
 }
 
@@ -110,11 +112,7 @@ static int remove_sources(void **state) {
 }
 
 #define SCENARIO(work, source)                                                                                         \
-    {                                                                                                                  \
-#work " from " source, fail_each_allocation, .initial_state = &(scenario) {                                    \
-            source, work                                                                                               \
-        }                                                                                                              \
-    }
+    ((struct CMUnitTest){#work " from " source, fail_each_allocation, .initial_state = &(scenario){source, work}})
 
 int main(int argc, char **argv) {
     allocator.every_one = argc > 1 && same_string(argv[1], "--every");
