@@ -1,21 +1,13 @@
-// libFuzzer changes bytes, which seldom leaves JSON valid. This changes one value of the first object in the input.
+// Changes one value of the first JSON object in the input.
+#include "mutator.h"
+
 #include <jansson.h>
-#include <stdint.h>
-#include <stdlib.h>
 #include <string.h>
 
-size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t max_size);
-
-static const char AWKWARD[] =
-    "[0, 1, -1, 2, 3, 4, 7, 8, 9, 16, 17, 33, 64, 65, 255, 256, 1000, 4097, 65536, 2147483647,"
-    " 2147483648, -2147483649, 4294967297, 9223372036854775807, -9223372036854775807, 0.0,"
-    " 0.5, -0.5, 1e-30, 1e30, -1e30, 1e308, true, false, null, \"\", \"%n%s\", \"../a\", [],"
-    " {}, [0], [1, 1], [-1, 2], [[1]], [null], [1, 2, 3, 4, 5, 6, 7, 8, 9]]";
-static json_t *awkward, *words; // the second are those that the parser looks for
-
-static size_t below(size_t limit) {
-    return limit ? (size_t)random() % limit : 0;
-}
+static const char *const AWKWARD[] = {
+    "0.0",  "0.5",   "-0.5",   "1e-30",   "1e30",     "-1e30",    "1e308",
+    "true", "false", "null",   "\"\"",    "\"%n%s\"", "\"../a\"", "[]",
+    "{}",   "[0]",   "[1, 1]", "[-1, 2]", "[[1]]",    "[null]",   "[1, 2, 3, 4, 5, 6, 7, 8, 9]"};
 
 static json_t *any_of(const json_t *list) {
     return json_array_get(list, below(json_array_size(list)));
@@ -48,15 +40,16 @@ static json_t *changed_string(const json_t *old) {
 static json_t *new_value(json_t *root, const json_t *old) {
     const size_t choice = below(8);
     if (choice == 0) return json_deep_copy(any_child(any_container(root)));
-    if (choice == 1 || (choice < 4 && json_is_string(old))) return json_deep_copy(any_of(words));
+    if (choice == 1 || (choice < 4 && json_is_string(old))) return json_string(known_word());
     if (choice < 6 && json_is_string(old)) return changed_string(old);
     if (choice < 4 && json_is_integer(old)) return json_integer((int32_t)json_integer_value(old) + (long)below(9) - 4);
-    return json_deep_copy(any_of(awkward));
+    if (choice < 7) return json_integer(awkward_integer());
+    return json_loads(AWKWARD[below(sizeof AWKWARD / sizeof *AWKWARD)], JSON_DECODE_ANY, NULL);
 }
 
 static void change_object(json_t *root, json_t *object) {
     const size_t choice = below(8);
-    const char *key = choice < 2 ? json_string_value(any_of(words)) : any_key(object);
+    const char *key = choice < 2 ? known_word() : any_key(object);
     if (choice == 2)
         json_object_del(object, key);
     else
@@ -73,8 +66,7 @@ static void change_list(json_t *root, json_t *list) {
         json_array_set_new(list, index, new_value(root, json_array_get(list, index)));
 }
 
-// The new size, or 0 if there is no object or no room.
-static size_t change_value(uint8_t *data, size_t size, size_t max_size) {
+size_t change_value(uint8_t *data, size_t size, size_t max_size) {
     char *start = memchr(data, '{', size), *const end = (char *)data + size;
     json_error_t place;
     json_t *root = start ? json_loadb(start, end - start, JSON_DISABLE_EOF_CHECK, &place) : NULL;
@@ -91,15 +83,4 @@ static size_t change_value(uint8_t *data, size_t size, size_t max_size) {
     free(printed);
     json_decref(root);
     return fits ? new_size : 0;
-}
-
-__attribute__((visibility("default"))) size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t max_size,
-                                                                      unsigned seed) {
-    if (!awkward) {
-        awkward = json_loads(AWKWARD, 0, NULL);
-        words = json_loads(getenv("GESSO_FUZZ_WORDS"), 0, NULL);
-    }
-    srandom(seed);
-    const size_t new_size = below(4) ? change_value(data, size, max_size) : 0;
-    return new_size ? new_size : LLVMFuzzerMutate(data, size, max_size);
 }
