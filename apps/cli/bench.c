@@ -64,6 +64,7 @@ static void time_picture(const settings *s, gesso_model *model, benchmark *b) {
     release_inputs();
 }
 
+// With values from -1 to 1 in no order, or with zeros where it takes whole numbers.
 static void fill_evenly(gesso_tensor *t) {
     if (t->data) return; // a shape tensor
     const bool counts = t->dtype != GESSO_F32 && t->dtype != GESSO_F16 && t->dtype != GESSO_F64;
@@ -161,8 +162,9 @@ void run_bench(const settings *s) {
         printf(on_card ? ", and %s on the GPU\n" : "\n", label_bytes(on_card).chars);
     }
     json_t *stages = json_object();
-    for (int i = 0; i <= picture; i++) json_object_set_new(stages, b.stages[i].name, summarise(s, &b.stages[i]));
-    for (int i = 0; i <= picture && s->profile; i++)
+    const int stage_count = picture ? 2 : 1;
+    for (int i = 0; i < stage_count; i++) json_object_set_new(stages, b.stages[i].name, summarise(s, &b.stages[i]));
+    for (int i = 0; s->profile && i < stage_count; i++)
         json_object_set_new(json_object_get(stages, b.stages[i].name), "profile",
                             profile_report(&b.stages[i].profile, peak, s));
     print_json(s, json_pack("{s:i, s:s, s:f, s:o*, s:o*, s:f, s:f, s:o}", "threads", info->threads, "isa", info->isa,

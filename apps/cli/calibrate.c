@@ -32,12 +32,8 @@ static void run_sample(const settings *s, gesso_model *model, const char *folder
     gesso_tensor inputs[MAX_TENSORS];
     gesso_context *context = create_context(model, s->part);
     size_t count = 0;
-    for (const gesso_port *port; (port = gesso_part_input(gesso_context_part(context), count)); count++) {
-        char path[PATH_BYTES];
-        snprintf(path, sizeof path, "%s/%s.npy", folder, port->name);
-        check(gesso_tensor_load(path, &inputs[count], &error), &error);
-        inputs[count].name = port->name;
-    }
+    for (const gesso_port *port; (port = gesso_part_input(gesso_context_part(context), count)); count++)
+        load_sample(folder, port, &inputs[count]);
     check(gesso_context_run(context, inputs, count, NULL, 0, &error), &error);
     release_tensors(inputs, count);
     gesso_context_destroy(context);
@@ -63,8 +59,13 @@ json_t *calibrate(const settings *s, gesso_open_options *options) {
     watching.calibration = NULL;
     watching.calibrate = watching.no_hashes = watching.keep_parts = true;
     gesso_model *model = open_model(s, &watching);
-    for (int i = 0; i < s->calibrate.count; i++)
-        (gesso_model_describe(model)->width ? paint_prompts : run_sample)(s, model, s->calibrate.items[i]);
+    const bool paints = gesso_model_describe(model)->width;
+    for (int i = 0; i < s->calibrate.count; i++) {
+        if (paints)
+            paint_prompts(s, model, s->calibrate.items[i]);
+        else
+            run_sample(s, model, s->calibrate.items[i]);
+    }
     json_t *layers = json_array();
     check(gesso_save_calibration(model, table, note_layer, layers, &error), &error);
     note("the table is %s", table);

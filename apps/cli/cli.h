@@ -12,25 +12,31 @@
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };
 enum { MAX_TENSORS = 288, PATH_BYTES = 4096 };
 
+typedef struct {
+    char chars[PATH_BYTES];
+} file_name;
+
 // ---- options.c ----
 
+// The commands that take a flag.
 enum {
-    GENERATE = 1, // what 'generate' and 'upscale' share
-    COMPILE = 2,
-    RUN = 4,
-    BENCH = 8,
-    INSPECT = 16,
-    REFIT = 32,
-    DEVICES = 64,
-    CONVERT = 128,
-    PAINT = 256,
-    UPSCALE = 512,
-    SERVE = 1024,
+    GENERATE = 1 << 0, // both 'generate' and 'upscale'
+    PAINT = 1 << 1,    // 'generate' alone
+    UPSCALE = 1 << 2,
+    SERVE = 1 << 3,
+    COMPILE = 1 << 4,
+    RUN = 1 << 5,
+    BENCH = 1 << 6,
+    INSPECT = 1 << 7,
+    CONVERT = 1 << 8,
+    REFIT = 1 << 9,
+    DEVICES = 1 << 10,
     WITH_NETWORK = COMPILE | RUN | BENCH | REFIT,
     WITH_MODEL = GENERATE | SERVE | WITH_NETWORK,
     WITH_PASSES = GENERATE | COMPILE | RUN | BENCH | INSPECT,
     WITH_SOURCE = WITH_MODEL | INSPECT | CONVERT,
-    EVERY_COMMAND = 2047,
+    WITH_LORAS = WITH_SOURCE & ~REFIT,
+    EVERY_COMMAND = WITH_SOURCE | DEVICES,
 };
 
 typedef struct {
@@ -38,6 +44,7 @@ typedef struct {
     int count;
 } string_list;
 
+// The type of an option's field, by its kind.
 typedef bool FLAG_value;
 typedef const char *STRING_value;
 typedef int COUNT_value; // positive, or 0 if it was not given
@@ -74,7 +81,9 @@ void set_flag(settings *s, const char *name, const char *value);
 void give_flag(settings *s, const char *name, int index, const char *value);
 bool is_repeatable(const char *name);
 bool was_given(const settings *s, const char *name);
-// `choices` are separated by bars. The first is the default.
+// For a NUMBER flag.
+double given_or(double value, double usual);
+// The value's place among `choices`, which are separated by bars. The first is the default.
 int choose(const char *flag, const char *value, const char *choices);
 // A flag that would do nothing is a slip. What --from brings along is let pass.
 void require_with(const settings *s, bool present, const char *needed, const char *const *flags);
@@ -122,7 +131,10 @@ bool is_regular_file(const char *path);
 // NULL unless the path is that of a file.
 gesso_file_info *identify_file(const char *path);
 bool is_engine(const char *path);
+bool is_on_cpu(const gesso_part *part);
 gesso_context *create_context(gesso_model *model, const char *part);
+// Loads FOLDER/NAME.npy as the port's input, and gives its path.
+file_name load_sample(const char *folder, const gesso_port *port, gesso_tensor *sample);
 // Gives each output of the last binding a buffer. Returns how many.
 size_t allocate_outputs(const gesso_context *context, gesso_tensor outputs[MAX_TENSORS]);
 void release_tensors(gesso_tensor *tensors, size_t count);
@@ -136,20 +148,25 @@ size_t describe_inputs(const gesso_part *part, const char *shapes, gesso_tensor 
 
 // ---- sampling.c ----
 
-// For a NUMBER flag.
-double given_or(double value, double usual);
 // The options keep pointing at a list of sigmas, which lasts until the next call.
 void choose_sampling(const settings *s, gesso_generate_options *o);
 // A model that was distilled for few steps brings its own defaults.
 void suit_model(const settings *s, const gesso_model_info *info, gesso_generate_options *o);
 
-// ---- loras.c, text_file.c, from.c ----
+// ---- loras.c ----
 
+// One for each --lora.
 gesso_lora *list_loras(const settings *s);
 void free_loras(const settings *s, gesso_lora *loras);
 void put_on_loras(const settings *s, gesso_model *model);
+
+// ---- text_file.c ----
+
 // "-" is standard input. The result is for gesso_text_free.
 char *read_text_file(const char *path);
+
+// ---- from.c ----
+
 // Fills in what the flags leave open, if they have --from.
 settings repeat_settings(const settings *flags);
 // Names the files that are not those of the picture that --from read.
@@ -158,10 +175,6 @@ void compare_with_original(const settings *s, const gesso_image *image);
 // ---- generate.c ----
 
 enum { MAX_PICTURES = 10000 };
-
-typedef struct {
-    char chars[PATH_BYTES];
-} file_name;
 
 typedef struct {
     gesso_model *model;

@@ -26,16 +26,13 @@ static void learn_input(const string_list *folders, const gesso_port *port, char
     const int numbers = port_numbers(port);
     int64_t *sizes = must(calloc(count * GESSO_MAX_RANK, sizeof *sizes)), corners[CORNERS][GESSO_MAX_RANK];
     for (size_t i = 0; i < count; i++) {
-        char path[PATH_BYTES];
         gesso_tensor sample;
-        gesso_error error;
-        snprintf(path, sizeof path, "%s/%s.npy", folders->items[i], port->name);
-        check(gesso_tensor_load(path, &sample, &error), &error);
-        if (port->is_shape_tensor) take_values_as_shape(path, &sample);
+        const file_name path = load_sample(folders->items[i], port, &sample);
+        if (port->is_shape_tensor) take_values_as_shape(path.chars, &sample);
         gesso_tensor_release(&sample);
         if (sample.rank == 0 && numbers == 1) sample.shape[sample.rank++] = 1;
         if (sample.rank != numbers)
-            quit(EXIT_FAILED, "%s has %d axes, but the input takes %d", path, sample.rank, numbers);
+            quit(EXIT_FAILED, "%s has %d axes, but the input takes %d", path.chars, sample.rank, numbers);
         for (int axis = 0; axis < numbers; axis++) sizes[axis * count + i] = sample.shape[axis];
     }
     for (int axis = 0; axis < numbers; axis++) {

@@ -11,7 +11,12 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { BAR_CELLS = 24 };
+#define CLEAR_LINE "\r\033[K"
+
+enum { BAR_CELLS = 24, SUBJECT_CELLS = 12 };
+
+// In seconds: a task that is not worth showing, and the time between two bars, and between two plain lines.
+static const double BRIEF_TASK = 0.5, BAR_INTERVAL = 0.1, LINE_INTERVAL = 2;
 
 static volatile sig_atomic_t interrupted;
 
@@ -46,7 +51,7 @@ static void say(const char *prefix, const char *place, const char *format, va_li
     vsnprintf(message + used, sizeof message - used, format, args);
     for (char *c = message; *c; c++)
         if ((unsigned char)*c < ' ') *c = ' '; // a name from a file must not steer the terminal
-    fprintf(stderr, "%s%s%s\n", console.bar_showing ? "\r\033[K" : "", prefix, message);
+    fprintf(stderr, "%s%s%s\n", console.bar_showing ? CLEAR_LINE : "", prefix, message);
     console.bar_showing = false;
 }
 
@@ -111,8 +116,15 @@ static label describe_progress(const gesso_progress *p, double elapsed) {
 }
 
 static void draw_progress(const gesso_progress *p, double elapsed) {
-    static const char *const verbs[] = {"downloading", "loading", "reading the prompt",  "sampling",
-                                        "decoding",    "writing", "encoding the picture"};
+    static const char *const verbs[] = {
+        [GESSO_STAGE_DOWNLOAD] = "downloading",
+        [GESSO_STAGE_LOAD] = "loading",
+        [GESSO_STAGE_ENCODE_TEXT] = "reading the prompt",
+        [GESSO_STAGE_SAMPLE] = "sampling",
+        [GESSO_STAGE_DECODE] = "decoding",
+        [GESSO_STAGE_WRITE] = "writing",
+        [GESSO_STAGE_ENCODE_PICTURE] = "encoding the picture",
+    };
     const bool named = p->stage == GESSO_STAGE_DOWNLOAD || p->stage == GESSO_STAGE_LOAD;
     const label state = describe_progress(p, elapsed);
     if (!console.terminal) {
@@ -123,8 +135,9 @@ static void draw_progress(const gesso_progress *p, double elapsed) {
     for (int i = 0; i < BAR_CELLS; i++) bar[i] = i * p->total < p->done * BAR_CELLS ? '#' : '.';
     const int subject = named ? (int)strcspn(p->subject, "/") : 0;
     console.bar_showing = p->done < p->total;
-    fprintf(stderr, "\r\033[K%s%s%.*s [%s] %s%s", verbs[p->stage], named ? " " : "", subject < 12 ? subject : 12,
-            p->subject, bar, state.chars, console.bar_showing ? "" : "\n");
+    fprintf(stderr, CLEAR_LINE "%s%s%.*s [%s] %s%s", verbs[p->stage], named ? " " : "",
+            subject < SUBJECT_CELLS ? subject : SUBJECT_CELLS, p->subject, bar, state.chars,
+            console.bar_showing ? "" : "\n");
 }
 
 // A task that is over quickly is not shown at all, except for the sampling itself.
@@ -137,11 +150,12 @@ void show_progress(void *user, const gesso_progress *p) {
         console.started = console.last_drawn = now;
     }
     console.shown = p->done;
-    const bool finished = p->done == p->total, slow = now - console.started > 0.5 || p->stage == GESSO_STAGE_SAMPLE;
+    const bool finished = p->done == p->total;
+    const bool slow = now - console.started > BRIEF_TASK || p->stage == GESSO_STAGE_SAMPLE;
     const bool opening = console.terminal && p->done == 0;
-    const bool due = now - console.last_drawn > (console.terminal ? 0.1 : 2);
+    const bool due = now - console.last_drawn > (console.terminal ? BAR_INTERVAL : LINE_INTERVAL);
     if (console.quiet || !(finished ? slow : due || opening)) {
-        if (finished && console.bar_showing) fputs("\r\033[K", stderr);
+        if (finished && console.bar_showing) fputs(CLEAR_LINE, stderr);
         return;
     }
     console.last_drawn = now;

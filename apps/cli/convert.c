@@ -7,7 +7,7 @@
 // Checked beforehand, since the copy is written last.
 static void require_room(const char *folder) {
     DIR *entries = opendir(folder);
-    int count = 0;
+    int count = 0; // with "." and ".."
     while (entries && readdir(entries)) count++;
     if (entries) closedir(entries);
     if (count > 2 || is_regular_file(folder))
@@ -43,9 +43,8 @@ void run_convert(const settings *s) {
     // folder's VAE is in fp32 whatever the rest is.
     const bool engines =
         is_engine(s->model) || is_engine(s->vae) || is_engine(s->text_encoder) || is_engine(s->text_encoder_2);
-    opening.precision = engines                               ? GESSO_PRECISION_DEFAULT
-                        : options.format == GESSO_FORMAT_ONNX ? GESSO_PRECISION_FP32
-                                                              : options.precision;
+    opening.precision = options.format == GESSO_FORMAT_ONNX ? GESSO_PRECISION_FP32 : options.precision;
+    if (engines) opening.precision = GESSO_PRECISION_DEFAULT;
 
     gesso_model *model = open_model(s, &opening);
     check(gesso_convert(model, &options, s->output, &error), &error);

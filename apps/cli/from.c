@@ -24,7 +24,10 @@ static bool only(const origin *o, const char *usual, const char *value) {
 static bool if_known(const origin *o, const char *flag, const char *value) {
     gesso_generate_options trial;
     gesso_generate_options_init(&trial);
-    *(strcmp(flag, "sampler") == 0 ? &trial.sampler : &trial.schedule) = value;
+    if (strcmp(flag, "sampler") == 0)
+        trial.sampler = value;
+    else
+        trial.schedule = value;
     return was_given(o->settings, flag) || (!gesso_generate_check(&trial, NULL) && as_it_is(o, flag, value));
 }
 
@@ -72,9 +75,11 @@ static bool read_sigmas(const origin *o, const char *flag, const char *value) {
 // A picture never chooses a file outside the current folder, or a download.
 bool find_model(const char *name, file_name *path) {
     static const char *const ENDINGS[] = {"", ".gesso", ".safetensors", ".ckpt", ".pth", ".gguf"};
+    if (*name == '.' || strchr(name, '/')) return false;
     const char *hash = strrchr(name, '[');
-    const int lengths[] = {(int)strlen(name), hash && hash > name + 1 ? (int)(hash - name) - 1 : 0};
-    for (size_t i = 0; i < COUNT_OF(lengths) && lengths[i] && *name != '.' && !strchr(name, '/'); i++)
+    const int lengths[] = {(int)strlen(name),
+                           hash && hash > name + 1 ? (int)(hash - name) - 1 : 0}; // with it, and without
+    for (size_t i = 0; i < COUNT_OF(lengths) && lengths[i]; i++)
         for (size_t j = 0; j < COUNT_OF(ENDINGS); j++) {
             snprintf(path->chars, PATH_BYTES, "%.*s%s", lengths[i], name, ENDINGS[j]);
             if (access(path->chars, F_OK) == 0 || strcmp(path->chars, "demo") == 0) return true;
@@ -186,7 +191,8 @@ static gesso_parameters *read_parameters(const char *from) {
     char *saved = picture || pasted ? NULL : read_text_file(from);
     gesso_parameters *text;
     gesso_error error;
-    check(gesso_parameters_read(picture ? picture->parameters : pasted ? from : saved, &text, &error), &error);
+    const char *typed = saved ? saved : from;
+    check(gesso_parameters_read(picture ? picture->parameters : typed, &text, &error), &error);
     gesso_file_info_free(picture);
     gesso_text_free(saved);
     if (!text->count)

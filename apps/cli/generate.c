@@ -140,7 +140,8 @@ static bool save_picture(void *user, const gesso_image *image, int index) {
     run->started += seconds;
     if (s->original && !json_array_size(p->pictures)) compare_with_original(s, image);
     note("%dx%d, seed %" PRId64 ", %.1f s", image->width, image->height, image->seed, seconds);
-    if (!s->json) puts(name.chars), fflush(stdout);
+    if (!s->json) puts(name.chars);
+    fflush(stdout);
     json_array_append_new(p->pictures, json_pack("{s:o, s:I, s:i, s:i, s:f, s:s}", "path", json_text(name.chars),
                                                  "seed", (json_int_t)image->seed, "width", image->width, "height",
                                                  image->height, "seconds", seconds, "parameters", image->parameters));
@@ -181,7 +182,10 @@ static void run_one_prompt(const settings *s) {
 
 void run_generate(const settings *flags) {
     const settings s = repeat_settings(flags);
-    (s.prompt_file ? run_prompt_file : run_one_prompt)(&s);
+    if (s.prompt_file)
+        run_prompt_file(&s);
+    else
+        run_one_prompt(&s);
     release_inputs();
     gesso_parameters_free(s.original);
 }

@@ -109,6 +109,7 @@ static void choose_controls(const settings *s, gesso_generate_options *o) {
     static const char *const OWN_PARTS[GESSO_MAX_CONTROLS] = {"controlnet",   "controlnet_2", "controlnet_3",
                                                               "controlnet_4", "controlnet_5", "controlnet_6",
                                                               "controlnet_7", "controlnet_8"};
+    const char *usual_filter = s->canny ? "canny" : "none";
     const int count = count_controls(s);
     if (count > GESSO_MAX_CONTROLS) quit(EXIT_USAGE, "a run takes up to %d ControlNets", GESSO_MAX_CONTROLS);
     for (int i = 0; i < count; i++) {
@@ -120,7 +121,7 @@ static void choose_controls(const settings *s, gesso_generate_options *o) {
         c->strength = number_for("control-strength", &s->control_strengths, i, count, c->strength);
         c->start = number_for("control-start", &s->control_starts, i, count, c->start);
         c->end = number_for("control-end", &s->control_ends, i, count, c->end);
-        choose_filter(filter ? filter : s->canny ? "canny" : "none", c);
+        choose_filter(filter ? filter : usual_filter, c);
         held.control_list[i] = c;
     }
     o->controls = held.control_list;
@@ -217,7 +218,7 @@ void attach_models(const settings *s, gesso_generate_options *options) {
     for (int i = 0; i < s->control_nets.count; i++) {
         o.control_pooling = choose_pooling(s, s->control_nets.count) >> i & 1;
         if (!held.nets[i]) check(gesso_open(s->control_nets.items[i], &o, &held.nets[i], &error), &error);
-        if (s->keep_parts && strcmp(gesso_model_part(held.nets[i], 0)->device, "cpu") == 0)
+        if (s->keep_parts && is_on_cpu(gesso_model_part(held.nets[i], 0)))
             check(gesso_load_part(held.nets[i], o.part, &error), &error);
         held.controls[i].net = held.nets[i];
     }

@@ -11,10 +11,12 @@ static const char *type_name(gesso_dtype type) {
 
 static json_t *describe_axes(const gesso_port *p, bool print) {
     json_t *names = json_array();
-    bool named = false;
+    const char *separator = "   free: ";
     for (int axis = 0; axis < p->rank; axis++) {
         json_array_append_new(names, p->axis_names[axis] ? json_text(p->axis_names[axis]) : json_null());
-        if (print && p->axis_names[axis]) printf("%s%s", named ? ", " : "   free: ", p->axis_names[axis]), named = true;
+        if (!print || !p->axis_names[axis]) continue;
+        printf("%s%s", separator, p->axis_names[axis]);
+        separator = ", ";
     }
     return names;
 }
@@ -95,8 +97,11 @@ static json_t *describe_segments(const gesso_context *context, bool print) {
     const gesso_layer *first, *l;
     for (size_t start = 0, end; (first = gesso_context_layer(context, start)); start = end) {
         size_t copied = 0, copies = 0;
-        for (end = start; (l = gesso_context_layer(context, end)) && l->device == first->device; end++)
-            if (strcmp(l->kernel, "upload") == 0 || strcmp(l->kernel, "download") == 0) copies++, copied += l->bytes;
+        for (end = start; (l = gesso_context_layer(context, end)) && l->device == first->device; end++) {
+            if (strcmp(l->kernel, "upload") != 0 && strcmp(l->kernel, "download") != 0) continue;
+            copies++;
+            copied += l->bytes;
+        }
         if (print)
             printf("  segment %-7s %zu layers, after copying %s\n", first->device, end - start - copies,
                    label_bytes((double)copied).chars);
@@ -144,12 +149,25 @@ static json_t *describe_part(const settings *s, gesso_model *model, const gesso_
                                "working_bytes", (json_int_t)gesso_context_memory(context));
     json_object_set_new(result, "inputs", describe_ports(part, print));
     json_object_set_new(result, "outputs", describe_outputs(context, count ? inputs : NULL, print));
-    if (strcmp(part->device, "cpu") != 0) json_object_set_new(result, "segments", describe_segments(context, print));
+    if (!is_on_cpu(part)) json_object_set_new(result, "segments", describe_segments(context, print));
     if (s->list_layers) json_object_set_new(result, "layers", describe_layers(context, print));
     if (s->list_weights) json_object_set_new(result, "weights", describe_weights(part, print));
     release_tensors(inputs, count);
     gesso_context_destroy(context);
     return result;
+}
+
+// `file` is NULL for a folder or a hub name.
+static void print_model(const gesso_model_info *info, const gesso_file_info *file, bool verified) {
+    printf("%s: %s", info->name, info->kind);
+    if (info->engine_version) printf(" of format version %d", info->engine_version);
+    printf(", %s", info->precision);
+    if (info->clip_skip > 1) printf(", clip skip %d", info->clip_skip);
+    if (info->width && info->prediction) printf(", paints %dx%d by default", info->width, info->height);
+    printf("\n%s\n", info->summary);
+    if (file && file->tensors)
+        printf("%lld tensors, mostly %s, in a %s file\n", (long long)file->tensors, file->precision, file->container);
+    if (verified) puts("Every weight matches its checksum.");
 }
 
 void run_inspect(const settings *s) {
@@ -168,18 +186,7 @@ void run_inspect(const settings *s) {
     if (s->verify) check(gesso_verify(model, &error), &error);
 
     const gesso_model_info *info = gesso_model_describe(model);
-    if (!s->json) {
-        printf("%s: %s", info->name, info->kind);
-        if (info->engine_version) printf(" of format version %d", info->engine_version);
-        printf(", %s", info->precision);
-        if (info->clip_skip > 1) printf(", clip skip %d", info->clip_skip);
-        if (info->width && info->prediction) printf(", paints %dx%d by default", info->width, info->height);
-        printf("\n%s", info->summary);
-        if (file && file->tensors)
-            printf("\n%lld tensors, mostly %s, in a %s file", (long long)file->tensors, file->precision,
-                   file->container);
-        printf("%s\n", s->verify ? "\nEvery weight matches its checksum." : "");
-    }
+    if (!s->json) print_model(info, file, s->verify);
     json_t *parts = json_array();
     const gesso_part *part;
     for (size_t i = 0; (part = gesso_model_part(model, i)); i++)

@@ -20,6 +20,13 @@ static label key_of(uint64_t fingerprint) {
     return key;
 }
 
+// So that what is added next does not run on from it.
+static void end_last_line(FILE *file) {
+    fseek(file, 0, SEEK_END);
+    fputc('\n', file);
+    fflush(file);
+}
+
 // A later line for the same path replaces an earlier one, and a line that was cut short matches no file.
 static json_t *read_fingerprints_by_path(FILE *file) {
     json_t *by_path = must(json_object());
@@ -28,7 +35,7 @@ static json_t *read_fingerprints_by_path(FILE *file) {
         char *end;
         const uint64_t fingerprint = strtoull(line, &end, 16);
         const int64_t size = strtoll(end, &end, 10);
-        if (!strchr(line, '\n')) fseek(file, 0, SEEK_END), fputc('\n', file), fflush(file);
+        if (!strchr(line, '\n')) end_last_line(file);
         if (*end++ != ' ') continue;
         end[strcspn(end, "\n")] = 0;
         if (size == size_of(end))

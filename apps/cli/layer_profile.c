@@ -9,12 +9,12 @@ enum { LAYERS_SHOWN = 25 };
 
 void profile_add(layer_profile *p, const gesso_layer *l) {
     profile_row row = {.shape = label_shape(l->rank, l->shape),
-                       l->seconds,
-                       l->serial_seconds,
-                       l->flops,
-                       l->executed_flops,
-                       l->pieces,
-                       1};
+                       .seconds = l->seconds,
+                       .serial_seconds = l->serial_seconds,
+                       .flops = l->flops,
+                       .executed_flops = l->executed_flops,
+                       .pieces = l->pieces,
+                       .layers = 1};
     snprintf(row.part, sizeof row.part, "%s", l->part);
     snprintf(row.kind, sizeof row.kind, "%s/%s", l->op, l->kernel);
     snprintf(row.name, sizeof row.name, "%s", l->name);
@@ -82,9 +82,9 @@ json_t *profile_report(layer_profile *p, double peak, const settings *s) {
         printf("\n%s: %zu layers in %.1f ms, %.0f%% of the limit of %.0f GFLOP/s; %.2f%% of the time is serial\n",
                p->rows->part, p->count, total.seconds * 1e3, 100 * total.executed_flops / total.seconds / peak,
                peak / 1e9, 100 * serial_share);
-    const size_t kind_count = sum_by_kind(p, kinds), layers_shown = s->json ? 0 : s->verbose ? p->count : LAYERS_SHOWN;
+    const size_t kind_count = sum_by_kind(p, kinds), layers_shown = s->verbose ? p->count : LAYERS_SHOWN;
     json_t *by_kind = list_rows(kinds, kind_count, s->json ? 0 : kind_count, total.seconds, peak);
-    json_t *by_layer = list_rows(p->rows, p->count, layers_shown, total.seconds, peak);
+    json_t *by_layer = list_rows(p->rows, p->count, s->json ? 0 : layers_shown, total.seconds, peak);
     free(kinds);
     free(p->rows);
     return json_pack("{s:f, s:f, s:o, s:o}", "limit", peak, "serial_share", serial_share, "kinds", by_kind, "layers",

@@ -103,7 +103,7 @@ gesso_model *open_model(const settings *s, const gesso_open_options *options) {
         note("%s: %s, %s, on %d threads with %s", info->name, info->kind, info->precision, info->threads, info->isa);
     const gesso_part *part;
     for (size_t i = 0; s->verbose && (part = gesso_model_part(model, i)); i++)
-        if (strcmp(part->device, "cpu") != 0) note("%s runs on %s", part->name, part->device);
+        if (!is_on_cpu(part)) note("%s runs on %s", part->name, part->device);
     put_on_loras(s, model);
     return model;
 }
@@ -127,11 +127,24 @@ bool is_engine(const char *path) {
     return found;
 }
 
+bool is_on_cpu(const gesso_part *part) {
+    return strcmp(part->device, "cpu") == 0;
+}
+
 gesso_context *create_context(gesso_model *model, const char *part) {
     gesso_context *context;
     gesso_error error;
     check(gesso_context_create(model, part, &context, &error), &error);
     return context;
+}
+
+file_name load_sample(const char *folder, const gesso_port *port, gesso_tensor *sample) {
+    file_name path;
+    gesso_error error;
+    snprintf(path.chars, PATH_BYTES, "%s/%s.npy", folder, port->name);
+    check(gesso_tensor_load(path.chars, sample, &error), &error);
+    sample->name = port->name;
+    return path;
 }
 
 size_t allocate_outputs(const gesso_context *context, gesso_tensor outputs[MAX_TENSORS]) {

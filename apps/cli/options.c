@@ -85,6 +85,11 @@ static void store(settings *s, const option_entry *o, const char *text) {
     }
 }
 
+static void store_given(settings *s, const option_entry *o, const char *text) {
+    store(s, o, text);
+    s->given[o - OPTIONS] = true;
+}
+
 static void store_loose(const command *c, settings *s, const char *text) {
     if (s->shapes_from.count)
         append(&s->shapes_from, text);
@@ -95,9 +100,14 @@ static void store_loose(const command *c, settings *s, const char *text) {
              c->id & GENERATE ? "; put the prompt in quotes, after -p" : "");
 }
 
+// What getopt_long returns for it.
+static int code_of(const option_entry *o) {
+    return o->letter ? o->letter : FIRST_CODE + (int)(o - OPTIONS);
+}
+
 static const option_entry *entry_for(const command *c, int code) {
     for (const option_entry *o = OPTIONS; o < OPTIONS + OPTION_COUNT; o++)
-        if (o->commands & c->id && code == (o->letter ? o->letter : FIRST_CODE + (o - OPTIONS))) return o;
+        if (o->commands & c->id && code == code_of(o)) return o;
     return NULL;
 }
 
@@ -115,11 +125,10 @@ static settings default_settings(void) {
 
 settings parse_options(const command *c, int argc, char **argv) {
     struct option names[OPTION_COUNT + 1] = {0}, *name = names;
-    char letters[2 * OPTION_COUNT] = "-:", *letter = letters + 2;
+    char letters[2 * OPTION_COUNT] = "-:", *letter = letters + 2; // loose arguments come in turn, and errors silently
     for (const option_entry *o = OPTIONS; o < OPTIONS + OPTION_COUNT; o++) {
         if (!(o->commands & c->id)) continue;
-        *name++ =
-            (struct option){o->name, o->kind != FLAG, NULL, o->letter ? o->letter : FIRST_CODE + (int)(o - OPTIONS)};
+        *name++ = (struct option){o->name, o->kind != FLAG, NULL, code_of(o)};
         if (o->letter) *letter++ = o->letter;
         if (o->letter && o->kind != FLAG) *letter++ = ':';
     }
@@ -130,7 +139,7 @@ settings parse_options(const command *c, int argc, char **argv) {
         if (code == LOOSE_ARGUMENT)
             store_loose(c, &s, optarg);
         else if (o && is_spelled_out(argv[at], o))
-            store(&s, o, o->kind == FLAG ? NULL : optarg), s.given[o - OPTIONS] = true;
+            store_given(&s, o, o->kind == FLAG ? NULL : optarg);
         else if (code == ':')
             quit(EXIT_USAGE, "%s needs a value", argv[at]);
         else
@@ -140,24 +149,28 @@ settings parse_options(const command *c, int argc, char **argv) {
     return s;
 }
 
-// NULL if there is none. Sets *group to the title of its section.
-static const option_entry *entry_named(const char *name, const char **group) {
-    for (const option_entry *o = OPTIONS; o < OPTIONS + OPTION_COUNT; o++) {
-        if (o->kind == HEADING) *group = o->help;
+// Among the flags of 'generate' and 'upscale'. NULL if there is none.
+static const option_entry *entry_named(const char *name) {
+    for (const option_entry *o = OPTIONS; o < OPTIONS + OPTION_COUNT; o++)
         if (o->commands & (GENERATE | PAINT | UPSCALE) && strcmp(o->name, name) == 0) return o;
-    }
     return NULL;
 }
 
+// The title of its section.
+static const char *group_of(const option_entry *o) {
+    while (o->kind != HEADING) o--;
+    return o->help;
+}
+
 void set_flag(settings *s, const char *name, const char *value) {
-    const option_entry *o = entry_named(name, &(const char *){0});
+    const option_entry *o = entry_named(name);
     if (!o) quit(EXIT_USAGE, "'gesso generate' has no flag --%s", name);
     if (o->kind == LIST) *(string_list *)((char *)s + o->offset) = (string_list){0}; // other settings may share it
     store(s, o, value);
 }
 
 void give_flag(settings *s, const char *name, int index, const char *value) {
-    const option_entry *o = entry_named(name, &(const char *){0});
+    const option_entry *o = entry_named(name);
     if (index && o)
         store(s, o, value);
     else
@@ -166,7 +179,7 @@ void give_flag(settings *s, const char *name, int index, const char *value) {
 }
 
 bool is_repeatable(const char *name) {
-    const option_entry *o = entry_named(name, &(const char *){0});
+    const option_entry *o = entry_named(name);
     return o && o->kind == LIST;
 }
 
@@ -181,22 +194,23 @@ static bool is_among(const char *word, const char *const *words) {
     return *words;
 }
 
-static bool concerns_the_run(const char *name, const char *group) {
-    return strcmp(group, "Everywhere") == 0 ||
-           is_among(name,
+static bool concerns_the_run(const option_entry *o) {
+    return strcmp(group_of(o), "Everywhere") == 0 ||
+           is_among(o->name,
                     (const char *[]){"prompt-file", "from", "keep-parts", "cache-dir", "batch-size", "preview", NULL});
 }
 
 bool is_picture_flag(const char *name) {
-    const char *group = "";
-    const option_entry *o = entry_named(name, &group);
-    return o && !concerns_the_run(name, group) &&
-           !is_among(group, (const char *[]){"Model", "Shape profile", "Compiler", NULL});
+    const option_entry *o = entry_named(name);
+    return o && !concerns_the_run(o) &&
+           !is_among(group_of(o), (const char *[]){"Model", "Shape profile", "Compiler", NULL});
 }
 
 // FNV-1a.
+static const uint64_t HASH_START = 0xcbf29ce484222325, HASH_PRIME = 0x100000001b3;
+
 static uint64_t mix(uint64_t hash, const void *data, size_t size) {
-    for (const uint8_t *byte = data; size--; byte++) hash = (hash ^ *byte) * 0x100000001b3;
+    for (const uint8_t *byte = data; size--; byte++) hash = (hash ^ *byte) * HASH_PRIME;
     return hash;
 }
 
@@ -218,15 +232,17 @@ static uint64_t mix_value(uint64_t hash, const option_entry *o, const settings *
 // A flag that has its default does not count, so a later gesso with more flags gives the same result.
 uint64_t fingerprint_settings(const settings *s) {
     const settings usual = default_settings();
-    const char *group = "";
     uint64_t sum = 0;
     for (const option_entry *o = OPTIONS; o < OPTIONS + OPTION_COUNT; o++) {
-        if (o->kind == HEADING) group = o->help;
-        if (o->kind == HEADING || concerns_the_run(o->name, group)) continue;
-        const uint64_t name = mix_string(0xcbf29ce484222325, o->name);
+        if (o->kind == HEADING || concerns_the_run(o)) continue;
+        const uint64_t name = mix_string(HASH_START, o->name);
         sum += mix_value(name, o, s) - mix_value(name, o, &usual);
     }
     return sum;
+}
+
+double given_or(double value, double usual) {
+    return isnan(value) ? usual : value;
 }
 
 int choose(const char *flag, const char *value, const char *choices) {

@@ -19,19 +19,22 @@ typedef struct {
     json_t *kept; // the strings that the settings point to
 } job_list;
 
-// Any white space that editors leave, the no-break and the ideographic space too.
-static char *trim(char *line) {
+// The length of the white space at `start`, or just before `end`: any that editors leave, the no-break, ideographic and
+// zero-width spaces too.
+static size_t space_length(const char *start, const char *end, bool at_end) {
     static const char *const SPACES[] = {" ", "\t", "\f", "\v", "\u00a0", "\u3000", "\u200b"};
-    char *end = line + strlen(line);
-    for (size_t i = 0; i < COUNT_OF(SPACES);) {
-        const long length = (long)strlen(SPACES[i]);
-        if (end - line >= length && memcmp(line, SPACES[i], length) == 0)
-            line += length, i = 0;
-        else if (end - line >= length && memcmp(end - length, SPACES[i], length) == 0)
-            end -= length, i = 0;
-        else
-            i++;
+    for (size_t i = 0; i < COUNT_OF(SPACES); i++) {
+        const size_t length = strlen(SPACES[i]);
+        if ((size_t)(end - start) >= length && memcmp(at_end ? end - length : start, SPACES[i], length) == 0)
+            return length;
     }
+    return 0;
+}
+
+static char *trim(char *line) {
+    char *end = line + strlen(line);
+    for (size_t length; (length = space_length(line, end, false));) line += length;
+    for (size_t length; (length = space_length(line, end, true));) end -= length;
     *end = 0;
     return line;
 }
@@ -75,9 +78,12 @@ static void read_object(const char *line, settings *s, json_t *kept) {
         if (!is_picture_flag(flag))
             quit(EXIT_USAGE, "\"%s\" is not a setting of one picture; the keys are flags, such as \"negative_prompt\"",
                  key);
-        const bool repeated = json_is_array(value) && is_repeatable(flag);
-        for (int i = 0; i < (repeated ? (int)json_array_size(value) : !json_is_null(value)); i++)
-            give_flag(s, flag, i, flag_value(flag, repeated ? json_array_get(value, i) : value, kept));
+        if (json_is_array(value) && is_repeatable(flag)) {
+            for (size_t i = 0; i < json_array_size(value); i++)
+                give_flag(s, flag, (int)i, flag_value(flag, json_array_get(value, i), kept));
+        } else if (!json_is_null(value)) {
+            give_flag(s, flag, 0, flag_value(flag, value, kept));
+        }
     }
     if (!s->prompt) quit(EXIT_USAGE, "it has no \"prompt\"");
 }

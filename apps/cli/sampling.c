@@ -26,10 +26,6 @@ static void parse_sigmas(const char *list, gesso_generate_options *o) {
     }
 }
 
-double given_or(double value, double usual) {
-    return isnan(value) ? usual : value;
-}
-
 static void choose_shortcuts(const settings *s, gesso_generate_options *o) {
     require_with(s, s->cache_interval || s->fast, "--cache-interval", (const char *[]){"cache-depth", NULL});
     if (s->guidance_end < 0) quit(EXIT_USAGE, "--guidance-end goes from 0 to 1");

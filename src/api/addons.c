@@ -55,7 +55,7 @@ static bool choose_lora(const gesso_model *m, const prompt_tag *tag, lora_choice
         report(&m->options.observer, GESSO_LOG_WARNING, "LoRA %s: gesso does not follow '%s'", tag->name,
                tag->unsupported);
     if (lora_stack_find(&m->loras, tag->name) >= 0) return true;
-    if (m->lora_dir) return (c->path = lora_in_folder(m->lora_dir, tag->name, memory, err));
+    if (m->lora_dir) return (c->path = lora_in_folder(m->lora_dir, tag->name, memory, err)) != NULL;
     return FAIL(err, GESSO_NOT_FOUND, "the prompt asks for the LoRA %.200s; say where it is, with --lora-dir or --lora",
                 tag->name);
 }
@@ -76,11 +76,14 @@ static void note_what_stays_text(const gesso_generate_options *o, const observer
 static bool follow_tags(gesso_model *m, const gesso_generate_options *o, arena *memory, gesso_error *err) {
     const observer *to = &m->options.observer;
     tagged_prompt prompt = {0};
-    if (!o->plain_prompt) note_what_stays_text(o, to);
-    if (!o->plain_prompt && !prompt_extract_tags(o->prompt, memory, &prompt, err)) return false;
+    if (!o->plain_prompt) {
+        note_what_stays_text(o, to);
+        if (!prompt_extract_tags(o->prompt, memory, &prompt, err)) return false;
+    }
     lora_choice *choices = arena_alloc(memory, prompt.tag_count, sizeof *choices, err);
+    if (!choices) return false;
     int count = 0;
-    for (int i = 0; choices && i < prompt.tag_count; i++) {
+    for (int i = 0; i < prompt.tag_count; i++) {
         const prompt_tag *tag = &prompt.tags[i];
         if (!tag->is_lora)
             report(to, GESSO_LOG_WARNING, "<%s:%s> is left out: gesso has no such add-ons", tag->kind, tag->name);
@@ -91,10 +94,10 @@ static bool follow_tags(gesso_model *m, const gesso_generate_options *o, arena *
         else
             return false;
     }
-    return choices && lora_stack_add_tags(&m->loras, choices, count, err);
+    return lora_stack_add_tags(&m->loras, choices, count, err);
 }
 
-// By then the model's file has been read, and the picture is under way.
+// Hashing waits for this: by then the model's file has been read, and the picture is under way.
 static bool is_sampling(void *model) {
     return ((gesso_model *)model)->model->parts[PART_UNET].weights.running;
 }

@@ -1,5 +1,7 @@
 #include "api/api.h"
 
+enum { MAX_OPTIONS_BYTES = 4096 }; // a size beyond this was never set
+
 const char *gesso_version(void) {
     return GESSO_VERSION;
 }
@@ -20,7 +22,7 @@ static size_t size_of_options(const void *options) {
 bool read_options(void *ours, const void *theirs, gesso_error *err) {
     if (!theirs) return true;
     const size_t known = size_of_options(ours), given = size_of_options(theirs);
-    if (given <= sizeof(size_t) || given > 4096)
+    if (given <= sizeof(size_t) || given > MAX_OPTIONS_BYTES)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "the options were not initialised");
     for (size_t i = known; i < given; i++)
         if (((const char *)theirs)[i])

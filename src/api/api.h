@@ -23,7 +23,8 @@ struct gesso_model {
 
     accelerator *cards[MAX_CARDS]; // by number; NULL until a part goes there
     int64_t max_vram;
-    bool in_bf16, has_chosen;
+    bool in_bf16;
+    bool has_chosen; // what the device "auto" stands for, which is then `automatic_choice`
     int automatic_choice;
 
     pthread_mutex_t lock; // for the pipeline, the add-ons, and the records' `held`
@@ -36,7 +37,7 @@ struct gesso_model {
     recipe_files files;
     bool no_hashes;
     hashing hashing;
-    hashed_file *to_hash[2 + MAX_LORAS];
+    hashed_file *to_hash[2 + MAX_LORAS]; // the model, the VAE and the LoRAs
 
     model_summary summary;
     gesso_model_info info;
@@ -47,10 +48,15 @@ struct gesso_model {
 
 bool describe_model(gesso_model *m, gesso_error *err);
 part_record *find_record(gesso_model *m, const char *part, gesso_error *err);
+// Those parts that come from an engine, against their checksums.
+bool verify_parts(const model *m, gesso_error *err);
 
 bool find_card(int number, target *t, gesso_error *err);
-// Gives each part its device. Before there is a model, it only checks the list.
+// `devices` is a list such as "cuda,vae_decoder=cpu", or NULL.
+bool check_device_list(const char *devices, gesso_error *err);
+// Gives each part its device.
 bool settle_parts(gesso_model *m, const char *devices, gesso_error *err);
+// Whether each word of cpu_ops, device_ops and fp32_ops selects something.
 bool check_wishes(const gesso_model *m, gesso_error *err);
 
 // Before a cached engine takes the model's place.
@@ -64,6 +70,7 @@ bool end_addons(gesso_model *m, bool ok, gesso_error *err);
 
 // Ends a public call: hands the error over, if the caller wants it.
 gesso_status conclude(bool ok, const gesso_error *err, gesso_error *error);
+// Fails with "the NAME is NULL".
 bool require(const void *argument, const char *name, gesso_error *err);
 
 // Copies a caller's options over the defaults in `ours`. Both start with their size: an older caller's are shorter,

@@ -27,14 +27,19 @@ struct gesso_context {
     gesso_error outcome;
 };
 
+static bool open_context(gesso_context *c, const gesso_model *m, const part_record *r, gesso_error *err) {
+    *c = (gesso_context){r, &r->part->network, .session = session_create(&m->options, err)};
+    if (!c->session) return false;
+    return m->describe_only ||
+           (session_tune(c->session, c->network, err) && session_reserve(c->session, r->public.reserved_bytes, err));
+}
+
 gesso_status gesso_context_create(gesso_model *m, const char *part, gesso_context **context, gesso_error *error) {
     gesso_error err;
-    const part_record *r = require(context, "place for the context", &err) ? find_record(m, part, &err) : NULL;
-    gesso_context *c = r ? allocate(1, sizeof *c, &err) : NULL;
-    if (c) *c = (gesso_context){r, &r->part->network, .session = session_create(&m->options, &err)};
-    const bool ok = c && c->session &&
-                    (m->describe_only || (session_tune(c->session, c->network, &err) &&
-                                          session_reserve(c->session, r->public.reserved_bytes, &err)));
+    const part_record *r = NULL;
+    gesso_context *c = NULL;
+    const bool ok = require(context, "place for the context", &err) && (r = find_record(m, part, &err)) &&
+                    (c = allocate(1, sizeof *c, &err)) && open_context(c, m, r, &err);
     if (!ok) gesso_context_destroy(c);
     if (context) *context = ok ? c : NULL;
     return conclude(ok, &err, error);
@@ -56,8 +61,8 @@ const gesso_part *gesso_context_part(const gesso_context *c) {
 static bool sort_inputs(const network *n, const gesso_tensor *inputs, size_t count, tensor_view *sorted,
                         gesso_error *err) {
     for (size_t i = 0; i < count; i++) {
-        const int index =
-            require(inputs[i].name, "name of an input", err) ? network_find_input(n, inputs[i].name, err) : -1;
+        if (!require(inputs[i].name, "name of an input", err)) return false;
+        const int index = network_find_input(n, inputs[i].name, err);
         if (index < 0) return false;
         if (present(&sorted[index]))
             return FAIL(err, GESSO_INVALID_ARGUMENT, "the input %s is given twice", inputs[i].name);
@@ -81,27 +86,37 @@ static bool describe_plan(gesso_context *c, plan *p, gesso_error *err) {
     c->outputs = arena_alloc(&c->memory, g->output_count, sizeof *c->outputs, err);
     c->destinations = arena_alloc(&c->memory, g->output_count, sizeof *c->destinations, err);
     c->layers = arena_alloc(&c->memory, p->step_count, sizeof *c->layers, err);
-    c->plan = c->outputs && c->destinations && c->layers ? p : NULL;
-    for (int i = 0; c->plan && i < g->output_count; i++) {
+    c->plan = NULL;
+    if (!c->outputs || !c->destinations || !c->layers) return false;
+    for (int i = 0; i < g->output_count; i++) {
         c->outputs[i] = tensor_of_view(g->outputs[i].name, &(tensor_view){.type = *plan_output_type(p, i)});
         if (g->outputs[i].shown) c->outputs[i].dtype = (gesso_dtype)g->outputs[i].shown;
     }
-    for (int i = 0; c->plan && i < p->step_count; i++) c->layers[i] = plan_layer(p, i);
-    return c->plan;
+    for (int i = 0; i < p->step_count; i++) c->layers[i] = plan_layer(p, i);
+    c->plan = p;
+    return true;
+}
+
+static bool has_residuals(const gesso_tensor *inputs, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        const char *name = inputs[i].name;
+        if (name && (starts_with(name, "down_block_") || starts_with(name, "mid_block_"))) return true;
+    }
+    return false;
 }
 
 static bool choose_network(gesso_context *c, const gesso_tensor *inputs, size_t count, gesso_error *err) {
     const model_part *part = c->record->part;
-    c->network = &part->network;
-    for (const gesso_tensor *t = inputs; part->id_in_source == PART_UNET && t < inputs + count; t++)
-        if (t->name && (starts_with(t->name, "down_block_") || starts_with(t->name, "mid_block_")))
-            c->network = &c->controlled;
-    if (c->network != &c->controlled || c->controlled.input_count > part->network.input_count) return true;
+    const bool controlled = part->id_in_source == PART_UNET && has_residuals(inputs, count);
+    const bool described = c->controlled.input_count > part->network.input_count;
+    c->network = controlled ? &c->controlled : &part->network;
+    if (!controlled || described) return true;
     c->controlled = part->network;
     c->controlled.profile.given = false;
     return unet_add_residual_inputs(&c->controlled, err);
 }
 
+// What a binding takes of an input: its shape, or a shape tensor's values.
 static bool enter_input(const network *n, const port *p, const tensor_view *given, shape *entry, gesso_error *err) {
     *entry = given->type.shape;
     if (!p->is_shape_tensor) return true;
@@ -173,6 +188,18 @@ static bool set_destination(gesso_context *c, const gesso_tensor *t, gesso_error
     return FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no output '%s'", c->network->name, t->name);
 }
 
+static bool write_input(gesso_context *c, const gesso_tensor *t, gesso_error *err) {
+    const int index = network_find_input(c->network, t->name, err);
+    if (t->device) return session_write_from_card(c->session, index, (dtype)t->dtype, t->data, err);
+    return session_write(c->session, index, (dtype)t->dtype, t->data, err);
+}
+
+static bool read_output(gesso_context *c, int index, gesso_error *err) {
+    const destination *d = &c->destinations[index];
+    if (d->on_card) return session_read_to_card(c->session, index, d->type, d->data, err);
+    return session_read(c->session, index, d->type, d->data, err);
+}
+
 static bool begin_run(gesso_context *c, const gesso_tensor *inputs, size_t input_count, const gesso_tensor *outputs,
                       size_t output_count, gesso_error *err) {
     tensor_view sorted[MAX_INPUTS] = {0};
@@ -181,23 +208,18 @@ static bool begin_run(gesso_context *c, const gesso_tensor *inputs, size_t input
     memset(c->destinations, 0, c->plan->graph.output_count * sizeof *c->destinations);
     for (size_t i = 0; i < output_count; i++)
         if (!set_destination(c, &outputs[i], err)) return false;
-    for (const gesso_tensor *t = inputs; t < inputs + input_count; t++)
-        if (!require(t->data, "data of an input", err) || !check_reachable(c, t, err)) return false;
+    for (size_t i = 0; i < input_count; i++)
+        if (!require(inputs[i].data, "data of an input", err) || !check_reachable(c, &inputs[i], err)) return false;
     if (!session_check_fits(c->session, c->plan, err) || !session_start(c->session, c->plan, err)) return false;
-    for (const gesso_tensor *t = inputs; t < inputs + input_count; t++)
-        if (!(t->device ? session_write_from_card : session_write)(
-                c->session, network_find_input(c->network, t->name, err), (dtype)t->dtype, t->data, err))
-            return false;
+    for (size_t i = 0; i < input_count; i++)
+        if (!write_input(c, &inputs[i], err)) return false;
     return true;
 }
 
 static bool issue_run(gesso_context *c, gesso_error *err) {
     if (!session_enqueue(c->session, err)) return false;
-    for (int i = 0; i < c->plan->graph.output_count; i++) {
-        const destination *d = &c->destinations[i];
-        if (d->data && !(d->on_card ? session_read_to_card : session_read)(c->session, i, d->type, d->data, err))
-            return false;
-    }
+    for (int i = 0; i < c->plan->graph.output_count; i++)
+        if (c->destinations[i].data && !read_output(c, i, err)) return false;
     return true;
 }
 

@@ -1,7 +1,6 @@
 #include "api/api.h"
 
 #include "models/convert.h"
-#include "models/engine.h"
 
 static const gesso_convert_options DEFAULTS = {.size = sizeof DEFAULTS};
 
@@ -17,14 +16,12 @@ static bool convert(const gesso_model *m, const gesso_convert_options *o, const 
         return FAIL(err, GESSO_INVALID_ARGUMENT, "a model is converted in fp32 or fp16");
     if (!model_check_output(m->model, path, false, err) || !check_convertible(m->model, err)) return false;
     // What is written has no checksums, so damage must not pass into it.
-    for (part_id id = 0; id < PART_COUNT; id++)
-        if (m->model->parts[id].present &&
-            !engine_verify(m->model->parts[id].source, m->model->parts[id].id_in_source, err))
-            return false;
-    if (o->format == GESSO_FORMAT_ONNX) return write_onnx(m->model, o, path, &m->options.observer, err);
+    if (!verify_parts(m->model, err)) return false;
+    const observer *to = &m->options.observer;
     const dtype floats_as = o->precision == GESSO_PRECISION_FP16 ? DTYPE_F16 : DTYPE_F32;
-    return (o->format == GESSO_FORMAT_DIFFUSERS ? write_diffusers : write_single_file)(m->model, path, floats_as,
-                                                                                       &m->options.observer, err);
+    if (o->format == GESSO_FORMAT_ONNX) return write_onnx(m->model, o, path, to, err);
+    if (o->format == GESSO_FORMAT_DIFFUSERS) return write_diffusers(m->model, path, floats_as, to, err);
+    return write_single_file(m->model, path, floats_as, to, err);
 }
 
 gesso_status gesso_convert(gesso_model *m, const gesso_convert_options *options, const char *path, gesso_error *error) {

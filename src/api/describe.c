@@ -43,24 +43,33 @@ static bool describe_part(gesso_model *m, model_part *part, part_record *r, gess
     return profile_memory(&part->network, &m->options, &r->public.reserved_bytes, err);
 }
 
+// 0 unless the model is an engine, or a folder of them.
+static int latest_engine_version(const model_source *source) {
+    int version = 0;
+    for (const bytes *file = source->engines; file < source->engines + PART_COUNT; file++)
+        if (file->size) version = (int)max64(version, engine_version(*file));
+    return version;
+}
+
+// That of its first part, unless any is in int8.
+static dtype overall_precision(const gesso_model *m) {
+    for (size_t i = 0; i < m->part_count; i++)
+        if (m->parts[i].part->weights.precision == DTYPE_I8) return DTYPE_I8;
+    return m->parts[0].part->weights.precision;
+}
+
 bool describe_model(gesso_model *m, gesso_error *err) {
     const model *inner = m->model;
     for (model_part *part = m->model->parts; part < inner->parts + PART_COUNT; part++)
         if (part->present && !describe_part(m, part, &m->parts[m->part_count++], err)) return false;
     gesso_error why_not;
     const bool paints = check_paints(inner, &why_not);
-    int version = 0;
-    for (const bytes *file = inner->source.engines; file < inner->source.engines + PART_COUNT; file++)
-        if (file->size) version = (int)max64(version, engine_version(*file));
-    dtype precision = m->parts[0].part->weights.precision;
-    for (size_t i = 0; i < m->part_count; i++)
-        if (m->parts[i].part->weights.precision == DTYPE_I8) precision = DTYPE_I8;
     const model_summary *summary = &m->summary;
     if (!summarise_model(inner, &m->summary, err)) return false;
     m->info = (gesso_model_info){.name = inner->source.name,
                                  .kind = inner->source.kind,
-                                 .precision = dtype_name(precision),
-                                 .engine_version = version,
+                                 .precision = dtype_name(overall_precision(m)),
+                                 .engine_version = latest_engine_version(&inner->source),
                                  .clip_skip = inner->clip_skip,
                                  .width = paints ? inner->width : 0,
                                  .height = paints ? inner->height : 0,

@@ -30,14 +30,18 @@ gesso_status gesso_save_engine(gesso_model *m, const char *path, gesso_error *er
     return conclude(ok, &err, error);
 }
 
+bool verify_parts(const model *m, gesso_error *err) {
+    for (const model_part *part = m->parts; part < m->parts + PART_COUNT; part++)
+        if (part->present && !engine_verify(part->source, part->id_in_source, err)) return false;
+    return true;
+}
+
 gesso_status gesso_verify(gesso_model *m, gesso_error *error) {
     gesso_error err;
-    bool ok = require(m, "model", &err) &&
-              (m->info.engine_version ||
-               FAIL(&err, GESSO_UNSUPPORTED, "%s is not an engine, and has no checksums", m->info.name));
-    for (part_id id = 0; ok && id < PART_COUNT; id++)
-        ok = !m->model->parts[id].present ||
-             engine_verify(m->model->parts[id].source, m->model->parts[id].id_in_source, &err);
+    const bool ok = require(m, "model", &err) &&
+                    (m->info.engine_version ||
+                     FAIL(&err, GESSO_UNSUPPORTED, "%s is not an engine, and has no checksums", m->info.name)) &&
+                    verify_parts(m->model, &err);
     return conclude(ok, &err, error);
 }
 
@@ -109,8 +113,9 @@ static bool load_onto_card(gesso_model *m, const network *n, gesso_error *err) {
 
 static bool load_part(gesso_model *m, part_record *r, gesso_error *err) {
     if (r->part->weights.home.card) return load_onto_card(m, &r->part->network, err);
-    pool *threads = r->held ? NULL : start_threads(m, err);
-    if (threads) r->held = weights_hold(&r->part->weights, threads, &m->options.observer, err);
+    if (r->held) return true;
+    pool *threads = start_threads(m, err);
+    r->held = threads && weights_hold(&r->part->weights, threads, &m->options.observer, err);
     pool_destroy(threads);
     return r->held;
 }

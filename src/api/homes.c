@@ -17,11 +17,21 @@ bool find_card(int number, target *t, gesso_error *err) {
     return cuda_backend.describe(digits, 0, t, err);
 }
 
+// The number in "cuda:N", or MAX_CARDS if the name is no such thing.
+static int card_number(const char *name) {
+    if (same_string(name, "cuda")) return 0;
+    if (!starts_with(name, "cuda:")) return MAX_CARDS;
+    const char *digits = name + strlen("cuda:");
+    const size_t count = strspn(digits, "0123456789");
+    return count && count <= 2 && !digits[count] ? (int)strtol(digits, NULL, 10) : MAX_CARDS;
+}
+
 static bool parse_device(const char *name, int *choice, gesso_error *err) {
-    const char *digits = starts_with(name, "cuda:") ? name + strlen("cuda:") : same_string(name, "cuda") ? "0" : "";
-    const bool numbered = *digits && strlen(digits) <= 2 && !digits[strspn(digits, "0123456789")];
-    *choice = numbered ? (int)strtol(digits, NULL, 10) : same_string(name, "cpu") ? ON_CPU : AUTOMATIC;
-    return (*choice < MAX_CARDS && (*choice != AUTOMATIC || same_string(name, "auto"))) ||
+    if (same_string(name, "auto"))
+        *choice = AUTOMATIC;
+    else
+        *choice = same_string(name, "cpu") ? ON_CPU : card_number(name);
+    return *choice < MAX_CARDS ||
            FAIL(err, GESSO_INVALID_ARGUMENT, "there is no device '%s'; choose auto, cpu, cuda, or cuda:0 to cuda:%d",
                 name, MAX_CARDS - 1);
 }
@@ -32,16 +42,24 @@ static bool parse_devices(const char *list, int choices[PART_COUNT], gesso_error
     for (part_id id = 0; id < PART_COUNT; id++) choices[id] = AUTOMATIC;
     for (char word[SELECTION_WORD_BYTES]; selection_next(&list, word);) {
         char *equals = strchr(word, '=');
-        part_id part = PART_COUNT;
-        int choice;
-        if (equals) *equals = 0;
-        if ((equals && !part_named(word, &part, err)) || !parse_device(equals ? equals + 1 : word, &choice, err))
-            return false;
-        if (equals) named[part] = true, choices[part] = choice;
-        for (part_id id = 0; !equals && id < PART_COUNT; id++)
-            if (!named[id]) choices[id] = choice;
+        if (equals) {
+            part_id part;
+            *equals = 0;
+            if (!part_named(word, &part, err) || !parse_device(equals + 1, &choices[part], err)) return false;
+            named[part] = true;
+        } else {
+            int choice;
+            if (!parse_device(word, &choice, err)) return false;
+            for (part_id id = 0; id < PART_COUNT; id++)
+                if (!named[id]) choices[id] = choice;
+        }
     }
     return true;
+}
+
+bool check_device_list(const char *devices, gesso_error *err) {
+    int choices[PART_COUNT];
+    return parse_devices(devices, choices, err);
 }
 
 static bool check_arithmetic(const gesso_model *m, const target *t, gesso_error *err) {
@@ -84,11 +102,8 @@ static bool choose_automatically(gesso_model *m, bool asked, int *choice, gesso_
     *choice = ON_CPU;
     *err = first;
     if (m->options.wishes.no_fallback) return FAIL_WITHIN(err, "nothing may fall back to the cpu");
-    report(o,
-           first.status != GESSO_NOT_FOUND ? GESSO_LOG_WARNING
-           : asked                         ? GESSO_LOG_NOTE
-                                           : GESSO_LOG_DEBUG,
-           "using the cpu: %s", first.message);
+    const gesso_log_level without_card = asked ? GESSO_LOG_NOTE : GESSO_LOG_DEBUG;
+    report(o, first.status == GESSO_NOT_FOUND ? without_card : GESSO_LOG_WARNING, "using the cpu: %s", first.message);
     return true;
 }
 
@@ -97,8 +112,8 @@ static weight_home home_on(const gesso_model *m, part_id id, accelerator *card) 
     const model *inner = m->model;
     const bool is_tame = !is_vae(id) || (inner->unet.level_count && inner->family <= &FAMILIES[FAMILY_SD2]);
     const bool rounds = inner->parts[id].weights.precision != DTYPE_F32;
-    const dtype arithmetic = m->in_bf16 ? DTYPE_BF16 : rounds && is_tame ? DTYPE_F16 : DTYPE_F32;
-    return (weight_home){card, arithmetic, rounds, inner->parts[id].weights.home.moves + 1};
+    const dtype usual = rounds && is_tame ? DTYPE_F16 : DTYPE_F32;
+    return (weight_home){card, m->in_bf16 ? DTYPE_BF16 : usual, rounds, inner->parts[id].weights.home.moves + 1};
 }
 
 static bool move_part(gesso_model *m, part_id id, int choice, gesso_error *err) {
@@ -114,11 +129,12 @@ static bool move_part(gesso_model *m, part_id id, int choice, gesso_error *err) 
 bool settle_parts(gesso_model *m, const char *devices, gesso_error *err) {
     int choices[PART_COUNT];
     if (!parse_devices(devices, choices, err)) return false;
-    for (part_id id = 0; m->model && id < PART_COUNT; id++) {
+    for (part_id id = 0; id < PART_COUNT; id++) {
         if (!m->model->parts[id].present) continue;
-        if (choices[id] == AUTOMATIC && !m->has_chosen && !choose_automatically(m, devices, &m->automatic_choice, err))
-            return false;
-        m->has_chosen |= choices[id] == AUTOMATIC;
+        if (choices[id] == AUTOMATIC && !m->has_chosen) {
+            if (!choose_automatically(m, devices != NULL, &m->automatic_choice, err)) return false;
+            m->has_chosen = true;
+        }
         if (!move_part(m, id, choices[id] == AUTOMATIC ? m->automatic_choice : choices[id], err)) return false;
     }
     return true;

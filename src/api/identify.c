@@ -52,8 +52,10 @@ static bool describe_weights(const checkpoint *c, file_record *r, gesso_error *e
     dtype commonest = DTYPE_NONE;
     for (const named_tensor *t = c->tensors; t < c->tensors + c->count; t++) {
         const dtype type = t->view.type.dtype;
-        total += (double)element_count(&t->view);
-        if ((values[type] += (double)element_count(&t->view)) > values[commonest]) commonest = type;
+        const double count = (double)element_count(&t->view); // a header may claim more than an integer can sum
+        total += count;
+        values[type] += count;
+        if (values[type] > values[commonest]) commonest = type;
         if (same_string(role.kind, "embedding") && t->view.type.shape.rank) set_shape(info, &t->view.type.shape);
     }
     info->values = total < 0x1p62 ? (int64_t)total : INT64_MAX;

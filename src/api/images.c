@@ -1,8 +1,9 @@
-// Pictures to and from files and bytes.
+// Pictures to and from files and bytes, and at another size.
 #include "api/api.h"
 
 #include "formats/picture.h"
 #include "formats/plain_text.h"
+#include "imaging/resample.h"
 
 #include <stdlib.h>
 
@@ -12,15 +13,26 @@ void gesso_save_options_defaults(gesso_save_options *options, size_t size) {
     write_options(options, size, &DEFAULTS);
 }
 
+// Takes over the pixels, even after a failure.
+static gesso_image *image_of(raster *r, gesso_error *err) {
+    gesso_image *image = allocate(1, sizeof *image, err);
+    if (image)
+        *image = (gesso_image){r->width, r->height, r->channels, r->pixels, .seed = -1};
+    else
+        free(r->pixels);
+    *r = (raster){0};
+    return image;
+}
+
 static gesso_image *decode_image(bytes file, const char *name, gesso_error *err) {
     picture_facts facts = {0};
     raster r = {0};
-    gesso_image *image = picture_decode(file, name, &facts, &r, err) ? allocate(1, sizeof *image, err) : NULL;
-    if (!image || !facts.parameters.length) text_free(&facts.parameters);
-    if (image)
-        *image = (gesso_image){r.width, r.height, r.channels, r.pixels, -1, facts.parameters.chars};
+    gesso_image *image = picture_decode(file, name, &facts, &r, err) ? image_of(&r, err) : NULL;
+    if (image && facts.parameters.length)
+        image->parameters = facts.parameters.chars;
     else
-        raster_free(&r);
+        text_free(&facts.parameters);
+    raster_free(&r);
     return image;
 }
 
@@ -43,7 +55,41 @@ gesso_status gesso_image_load(const char *path, gesso_image **image, gesso_error
     return conclude(decoded, &err, error);
 }
 
-// Without a format in the options, the path's extension tells, and without a path it is PNG.
+static bool resize(const gesso_image *image, int width, int height, gesso_resampling how, raster *out,
+                   gesso_error *err) {
+    if ((unsigned)how > GESSO_RESAMPLING_NEAREST) return FAIL(err, GESSO_INVALID_ARGUMENT, "no such resampling");
+    if (!check_image(image, "image", err) ||
+        !check_image(&(gesso_image){width, height, RGB, image->pixels}, "resized image", err))
+        return false;
+    const raster given = raster_of(image);
+    raster flat = {0};
+    const bool ok = raster_flatten(&given, 0xffffff, &flat, err) &&
+                    raster_resize(&flat, width, height,
+                                  how == GESSO_RESAMPLING_NEAREST ? FILTER_NEAREST : FILTER_LANCZOS, out, err);
+    raster_free(&flat);
+    return ok;
+}
+
+gesso_status gesso_image_resize(const gesso_image *image, int width, int height, gesso_resampling resampling,
+                                gesso_image **resized, gesso_error *error) {
+    gesso_error err;
+    raster r = {0};
+    const bool ok = require(image, "image", &err) && require(resized, "place for the result", &err) &&
+                    resize(image, width, height, resampling, &r, &err);
+    gesso_image *result = ok ? image_of(&r, &err) : NULL;
+    raster_free(&r);
+    if (resized) *resized = result;
+    return conclude(result, &err, error);
+}
+
+// Without a format, the path's extension tells, and without a path it is PNG.
+static const picture_codec *choose_codec(const char *format, const char *path, gesso_error *err) {
+    if (!format) return path ? codec_of_path(path, err) : &png_codec;
+    const picture_codec *codec = codec_named(format);
+    if (!codec) error_set(err, GESSO_INVALID_ARGUMENT, "there is no format '%s'; choose png, jpeg or webp", format);
+    return codec;
+}
+
 static bool encode_image(const gesso_image *image, const gesso_save_options *options, const char *path, text *file,
                          gesso_error *err) {
     gesso_save_options o = DEFAULTS;
@@ -52,10 +98,8 @@ static bool encode_image(const gesso_image *image, const gesso_save_options *opt
     if (o.quality < 1 || o.quality > BEST_QUALITY)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "the quality is %d, but must be from 1 to %d", o.quality,
                     BEST_QUALITY);
-    const picture_codec *codec = o.format ? codec_named(o.format) : path ? codec_of_path(path, err) : &png_codec;
-    if (!codec)
-        return o.format &&
-               FAIL(err, GESSO_INVALID_ARGUMENT, "there is no format '%s'; choose png, jpeg or webp", o.format);
+    const picture_codec *codec = choose_codec(o.format, path, err);
+    if (!codec) return false;
     const raster r = raster_of(image);
     text parameters = {0};
     if (image->parameters) append_valid_utf8(&parameters, image->parameters);

@@ -28,7 +28,7 @@ static bool configure(gesso_model *m, const gesso_open_options *o, gesso_error *
     m->in_bf16 = o->precision == GESSO_PRECISION_BF16;
     if (!keep_text(m, o->dump_ir_dir, &s->dump_folder, err) || !keep_text(m, o->cpu_ops, &s->wishes.cpu_ops, err) ||
         !keep_text(m, o->device_ops, &s->wishes.device_ops, err) ||
-        !keep_text(m, o->fp32_ops, &s->wishes.fp32_ops, err) || !settle_parts(m, o->device, err))
+        !keep_text(m, o->fp32_ops, &s->wishes.fp32_ops, err) || !check_device_list(o->device, err))
         return false;
     if ((unsigned)o->precision > GESSO_PRECISION_INT8) return FAIL(err, GESSO_INVALID_ARGUMENT, "no such precision");
     if (o->calibration && o->precision != GESSO_PRECISION_INT8)
@@ -40,29 +40,33 @@ static bool configure(gesso_model *m, const gesso_open_options *o, gesso_error *
            (!o->calibrate || (m->calibrator = calibrator_create(&s->target, err)));
 }
 
-static bool open_model(gesso_model *m, const char *source, const gesso_open_options *o, gesso_error *err) {
-    static const dtype precisions[] = {
+static model_options model_options_of(const gesso_open_options *o, const observer *to) {
+    static const dtype PRECISIONS[] = {
         [GESSO_PRECISION_FP32] = DTYPE_F32, [GESSO_PRECISION_FP16] = DTYPE_F16, [GESSO_PRECISION_INT8] = DTYPE_I8};
-    static const char *const predictions[] = {NULL, "epsilon", "v_prediction", "sample"};
-    const model_options options = {o->part,
-                                   o->vae,
-                                   {o->text_encoder, o->text_encoder_2},
-                                   precisions[o->precision],
-                                   o->clip_skip,
-                                   o->config,
-                                   o->family,
-                                   predictions[o->prediction],
-                                   o->native_size,
-                                   o->in_channels,
-                                   o->ema,
-                                   o->allow_network,
-                                   &m->options.observer,
-                                   o->control_nets,
-                                   o->control_net_count,
-                                   o->control_pooling,
-                                   o->dims,
-                                   o->fp32_ops,
-                                   o->calibration};
+    static const char *const PREDICTIONS[] = {NULL, "epsilon", "v_prediction", "sample"};
+    return (model_options){.part = o->part,
+                           .vae = o->vae,
+                           .text_encoders = {o->text_encoder, o->text_encoder_2},
+                           .precision = PRECISIONS[o->precision],
+                           .clip_skip = o->clip_skip,
+                           .config = o->config,
+                           .family = o->family,
+                           .prediction = PREDICTIONS[o->prediction],
+                           .native_size = o->native_size,
+                           .in_channels = o->in_channels,
+                           .ema = o->ema,
+                           .allow_network = o->allow_network,
+                           .observer = to,
+                           .control_nets = o->control_nets,
+                           .control_net_count = o->control_net_count,
+                           .control_pooling = o->control_pooling,
+                           .dims = o->dims,
+                           .float_layers = o->fp32_ops,
+                           .calibration = o->calibration};
+}
+
+static bool open_model(gesso_model *m, const char *source, const gesso_open_options *o, gesso_error *err) {
+    const model_options options = model_options_of(o, &m->options.observer);
     const profile_request profile = {o->min_shapes,     o->opt_shapes,  o->max_shapes,
                                      o->max_batch_size, o->image_width, o->image_height};
     const char *device = o->calibrate ? "cpu" : o->device;
@@ -74,7 +78,7 @@ static bool open_model(gesso_model *m, const char *source, const gesso_open_opti
     if ((trial_now && !probe_prediction(m->model, &m->options, err)) || !model_set_profiles(m->model, &profile, err))
         return false;
     const bool borrows = o->vae || o->text_encoder || o->text_encoder_2 || o->control_net_count || o->control_pooling;
-    if (!o->cache_dir || (m->model->source.manifest && !borrows)) return true;
+    if (!o->cache_dir || (m->model->source.manifest && !borrows)) return true; // an engine needs no copy
     model *cached = engine_cache_open(m->model, &options, o->cache_dir, &m->options, err);
     model_close(m->model);
     m->model = cached;

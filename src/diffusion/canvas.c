@@ -58,6 +58,7 @@ static void frame_all(canvas *c, int width, int height, int cell) {
     c->height = (int)round_up(height, cell);
 }
 
+// `inner` has the picture's size, and the result's corner as seen from the picture's: left and top are not positive.
 static void mark_margins(const raster *mask, region inner) {
     for (int y = 0; y < mask->height; y++)
         for (int x = 0; x < mask->width; x++)
@@ -95,7 +96,9 @@ static bool frame_mask(canvas *c, const request *r, gesso_error *err) {
         c->height = o->height;
     }
     if (!cut_out(c, &c->blend, &c->mask, err) || !fill_frame(c, &c->mask, err)) return false;
-    for (size_t i = 0; as_a1111(r) && !o->only_masked && i < raster_area(&c->blend); i++)
+    if (!as_a1111(r) || o->only_masked) return true;
+    // A1111 blends through a mask of twice the levels that the model sees.
+    for (size_t i = 0; i < raster_area(&c->blend); i++)
         c->blend.pixels[i] = (uint8_t)min64(2 * c->blend.pixels[i], WHITE);
     return true;
 }
@@ -115,14 +118,14 @@ bool canvas_prepare(canvas *c, const request *r, int cell, const observer *to, g
               inner.height + margin[GESSO_TOP] + margin[GESSO_BOTTOM], cell);
     if (!o->only_masked && !check_size(c->width, c->height, "make the margins smaller", err)) return false;
     if (!o->init_image) return true;
-    const bool ok = flatten(o->init_image, o, &c->whole, err) &&
-                    fit(&c->whole, inner.width, inner.height, o->resize, err) &&
-                    crop(&c->whole, (region){inner.left, inner.top, c->result_width, c->result_height}, err) &&
-                    (!is_masked(r) || (prepare_mask(c, r, inner, to, err) && frame_mask(c, r, err))) &&
-                    cut_out(c, &c->whole, &c->picture, err) && fill_frame(c, &c->picture, err) &&
-                    (!is_masked(r) || o->mask_fill == GESSO_FILL_ORIGINAL || mask_fill_in(&c->picture, &c->mask, err));
-    if (!is_masked(r)) raster_free(&c->whole);
-    return ok;
+    if (!flatten(o->init_image, o, &c->whole, err) || !fit(&c->whole, inner.width, inner.height, o->resize, err) ||
+        !crop(&c->whole, (region){inner.left, inner.top, c->result_width, c->result_height}, err))
+        return false;
+    if (is_masked(r) && (!prepare_mask(c, r, inner, to, err) || !frame_mask(c, r, err))) return false;
+    if (!cut_out(c, &c->whole, &c->picture, err) || !fill_frame(c, &c->picture, err)) return false;
+    if (is_masked(r)) return o->mask_fill == GESSO_FILL_ORIGINAL || mask_fill_in(&c->picture, &c->mask, err);
+    raster_free(&c->whole);
+    return true;
 }
 
 bool canvas_enlarge(const canvas *small, double scale, int cell, canvas *c, gesso_error *err) {

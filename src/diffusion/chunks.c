@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+// A full chunk ends at its last comma, if that is within this many tokens of its end.
 enum { COMMA_REACH = 20, NO_COMMA = -1 };
 
 typedef struct {
@@ -40,14 +41,18 @@ static bool make_room(cutter *k, int needed, bool for_comma) {
     return k->count + needed <= room || cut(k, k->count);
 }
 
+static bool add_token(cutter *k, int32_t id, float weight) {
+    if (!make_room(k, 1, id == k->comma)) return false;
+    if (id == k->comma) k->last_comma = k->count;
+    k->pending[k->count++] = (prompt_token){id, weight};
+    return true;
+}
+
 static bool add_words(cutter *k, const char *start, const char *end, float weight) {
     const char *words = arena_copy(k->memory, start, end - start, k->err);
     token_list tokens = {0};
     bool ok = words && tokenize(k->c->vocabulary, words, &tokens, k->err);
-    for (int i = 0; ok && i < tokens.count && (ok = make_room(k, 1, tokens.ids[i] == k->comma)); i++) {
-        if (tokens.ids[i] == k->comma) k->last_comma = k->count;
-        k->pending[k->count++] = (prompt_token){tokens.ids[i], weight};
-    }
+    for (int i = 0; ok && i < tokens.count; i++) ok = add_token(k, tokens.ids[i], weight);
     free(tokens.ids);
     return ok;
 }
@@ -76,7 +81,8 @@ static bool add_fragment(cutter *k, const prompt_fragment *f) {
 bool cut_into_chunks(const chunking *c, const weighted_prompt *prompt, arena *memory, chunk_list *out,
                      gesso_error *err) {
     *out = (chunk_list){0};
-    cutter k = {c, out, c->vocabulary->byte_ids[1][','], .last_comma = NO_COMMA, .memory = memory, .err = err};
+    cutter k = {c,         out, c->vocabulary->byte_ids[AT_END_OF_WORD][','], .last_comma = NO_COMMA, .memory = memory,
+                .err = err};
     for (int i = 0; i < prompt->count; i++)
         if (!add_fragment(&k, &prompt->fragments[i])) return false;
     return (out->count && !k.count) || cut(&k, k.count);

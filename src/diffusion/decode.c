@@ -4,7 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-// In cells of the latents. The survey is as large as a tile, and is pieced together from patches all over the picture.
+// In cells of the latents. Every tile is normalised by one survey, which is as large as a tile, and is pieced together
+// from patches all over the picture.
 enum { TILE = 64, PATCH = 8 };
 
 void decoder_describe(decoder *d, const model *m, session *s, const observer *o) {
@@ -45,18 +46,21 @@ typedef struct {
     int64_t start, size, keep_from, keep_to;
 } window;
 
+// From the decoder's range of -1 to 1.
+static uint8_t level_of(float colour) {
+    const float value = colour / 2 + .5f;
+    if (value <= 0) return 0;
+    return value >= 1 ? WHITE : (uint8_t)lrintf(value * WHITE);
+}
+
 static void write_pixels(const decoder *d, const float *colours, window down, window across, int64_t width,
                          uint8_t *pixels) {
     const int64_t scale = vae_pixels_per_cell(d->vae), line = across.size * scale, plane = down.size * scale * line;
     for (int64_t y = down.keep_from * scale; y < down.keep_to * scale; y++)
-        for (int64_t x = across.keep_from * scale; x < across.keep_to * scale; x++)
-            for (int c = 0; c < RGB; c++) {
-                const float value =
-                    colours[c * plane + (y - down.start * scale) * line + x - across.start * scale] / 2 + .5f;
-                pixels[(y * width * scale + x) * RGB + c] = value <= 0   ? 0
-                                                            : value >= 1 ? 255
-                                                                         : (uint8_t)lrintf(value * 255);
-            }
+        for (int64_t x = across.keep_from * scale; x < across.keep_to * scale; x++) {
+            const float *from = colours + (y - down.start * scale) * line + x - across.start * scale;
+            for (int c = 0; c < RGB; c++) pixels[(y * width * scale + x) * RGB + c] = level_of(from[c * plane]);
+        }
 }
 
 static float *allocate_colours(const decoder *d, int64_t height, int64_t width, gesso_error *err) {

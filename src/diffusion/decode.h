@@ -8,7 +8,7 @@
 typedef struct {
     const vae_config *vae;
     const network *whole;
-    network trunk, crown;
+    network trunk, crown; // for tiles: the layers that see the whole picture, and the rest, which see a tile
     session *session;
     const observer *observer;
 } decoder;

@@ -22,7 +22,7 @@ static bool rescales(const segment *g) {
     return g->denoising->request->options.guidance_rescale > 0 && prompts_in_use(&g->conditions) > 1;
 }
 
-// A1111 mends the denoised latents instead.
+// Diffusers puts what lies outside the mask back into the latents after each stage; A1111, into the denoised latents.
 static bool mends_latents(const denoising *d) {
     return d->masked && !as_a1111(d->request);
 }
@@ -112,8 +112,8 @@ bool denoise_check(const denoising *d, session *s, gesso_error *err) {
 static bool write_settings(const segment *g, session *s, gesso_error *err) {
     const denoising *d = g->denoising;
     const gesso_generate_options *o = &d->request->options;
-    const float scale = d->conditions.guidance,
-                guidance[] = {prompts_in_use(&g->conditions) == 2 ? 1 - scale : 1, scale};
+    const float scale = d->conditions.guidance;
+    const float guidance[] = {prompts_in_use(&g->conditions) == 2 ? 1 - scale : 1, scale}; // a weight for each prompt
     const float limit[] = {o->threshold_ratio, o->threshold_floor};
     float timesteps[MAX_STAGES];
     for (int i = 0; i < d->plan.count; i++) timesteps[i] = (float)d->plan.stages[i].timestep;
@@ -137,9 +137,9 @@ static bool write_pictures(const segment *g, session *s, const latent_batch *b, 
 // The hoisted work is done again whenever an edit changes the prompt.
 static bool follow_prompt(const segment *g, session *s, int index, gesso_error *err) {
     const denoising *d = g->denoising;
-    if (!encoded_text_seek(d->conditions.text, d->plan.stages[index].step, !begins_step(&d->plan, index)) &&
-        index > g->first)
-        return true;
+    const bool changed =
+        encoded_text_seek(d->conditions.text, d->plan.stages[index].step, !begins_step(&d->plan, index));
+    if (!changed && index > g->first) return true;
     return write_conditions(d->model, &g->conditions, g->pictures, s, STEP_CONDITIONS, err) &&
            session_run_hoisted(s, err);
 }
@@ -158,8 +158,8 @@ static bool write_strengths(const segment *g, session *s, int stage, gesso_error
 static bool run_stage(const segment *g, session *s, int index, gesso_error *err) {
     const denoising *d = g->denoising;
     const stage_matrices m = sampling_stage_matrices(&d->plan.stages[index], d->plan.registers);
-    const float known[] = {1,
-                           (float)(index + 1 < d->plan.count ? d->plan.stages[index + 1].sigma : d->plan.last_sigma)};
+    const double next_sigma = index + 1 < d->plan.count ? d->plan.stages[index + 1].sigma : d->plan.last_sigma;
+    const float known[] = {1, (float)next_sigma};
     int32_t rows[MAX_PROMPTS * MAX_BATCH_SIZE];
     for (int i = 0; i < rows_per_step(g); i++) rows[i] = index * rows_per_step(g) + i;
     return write_strengths(g, s, index, err) && session_write(s, STEP_ROWS, DTYPE_I32, rows, err) &&
@@ -200,9 +200,9 @@ static bool run_loop(const segment *g, session *s, const latent_batch *b, gesso_
             report_progress(d->observer, GESSO_STAGE_SAMPLE, g->step->network.name, done, d->total);
         for (int i = 0; stage->draws && i < b->count; i++) noise_fill(&b->noise[i], drawn + i * size, size);
         if ((stage->draws || index == g->first) && !session_write(s, STEP_NOISE, DTYPE_F32, drawn, err)) return false;
-        // A NaN never goes away, so a look after the first stage spares most of a doomed run.
-        if (!run_stage(g, s, index, err) || (!index && !session_read(s, STEP_NEXT_STATE, DTYPE_F32, b->state, err)))
-            return false;
+        if (!run_stage(g, s, index, err)) return false;
+        // Reading finds a NaN. One never goes away, so a look after the first stage spares most of a doomed run.
+        if (index == 0 && !session_read(s, STEP_NEXT_STATE, DTYPE_F32, b->state, err)) return false;
         if (d->previewer && begins_step(&d->plan, index + 1) && !show_previews(d, s, b, done + 1, denoised, err))
             return false;
     }

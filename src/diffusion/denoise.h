@@ -12,7 +12,7 @@ typedef struct {
     int count;
     int first; // the number of the first, within the run
     noise_source *noise;
-    float *state; // the sampler's registers, the latents first, with room for two more
+    float *state; // the sampler's registers, the latents first; then room for a stage's noise and its denoised latents
     // Where the denoising takes them. The others are as step.h has them.
     float *beside, *known;
     const float *repainted;
@@ -31,8 +31,8 @@ typedef struct {
     float *const *hints; // one for each of the request's ControlNets; NULL: do without them
     const observer *observer;
     const previewer *previewer; // may be NULL
-    int steps_before;           // this stretch, in its pass
-    int done, total;            // the same and in all, for reports, which may span several passes
+    int steps_before;           // how many of its pass's steps come before this stretch
+    int done, total;            // the steps before it and in all, for reports, which may span several passes
 
     sampling_plan plan;         // from denoise_plan
     int first_stage, end_stage; // all of the plan's, unless the caller narrows them for two models to share it

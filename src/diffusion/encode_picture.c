@@ -5,6 +5,9 @@
 #include <math.h>
 #include <stdlib.h>
 
+// As diffusers clamps it.
+static const float LEAST_LOG_VARIANCE = -30, GREATEST_LOG_VARIANCE = 20;
+
 bool picture_planes(const raster *picture, float black, planes *out, gesso_error *err) {
     const size_t area = raster_area(picture);
     if (!planes_create(out, RGB, picture->height, picture->width, err)) return false;
@@ -38,7 +41,8 @@ void draw_latents(const vae_config *vae, const planes *moments, noise_source *no
     const size_t size = planes_size(moments) / 2;
     if (noise) noise_fill(noise, latents, (int64_t)size);
     for (size_t i = 0; i < size; i++) {
-        const float offset = noise ? latents[i] * expf(fminf(fmaxf(moments->values[size + i], -30), 20) / 2) : 0;
+        const float log_variance = fminf(fmaxf(moments->values[size + i], LEAST_LOG_VARIANCE), GREATEST_LOG_VARIANCE);
+        const float offset = noise ? latents[i] * expf(log_variance / 2) : 0;
         latents[i] = (moments->values[i] + offset - vae->shift) * vae->scale;
     }
 }

@@ -72,13 +72,13 @@ typedef struct {
 
 static share share_of(const pass *p, const latent_batch *b, int index) {
     const size_t cells = shape_product(&p->latents, 2, 4), size = cells * p->latents.dims[1];
-    return (share){size,
-                   cells,
-                   p->request->options.seed + b->first + index,
-                   &b->noise[index],
-                   b->state + index * size,
-                   b->known + index * size,
-                   b->known + (b->count + index) * size};
+    return (share){.size = size,
+                   .cells = cells,
+                   .seed = p->request->options.seed + b->first + index,
+                   .source = &b->noise[index],
+                   .latents = b->state + index * size,
+                   .clean = b->known + index * size,
+                   .noise = b->known + (b->count + index) * size};
 }
 
 static void add_noise(const pass *p, const share *s) {

@@ -6,6 +6,7 @@
 enum { FEW_STEPS = 8 };
 
 static const double A1111_GREATEST_STRENGTH = 0.999;
+static const double LATE_START = 0.9; // of the timesteps of training
 
 // A1111 takes one step more than diffusers does. In a second pass, it lengthens the schedule so as to take them all.
 static bool choose_steps(pass *p, const pipeline *base, int *first, gesso_error *err) {
@@ -19,10 +20,11 @@ static bool choose_steps(pass *p, const pipeline *base, int *first, gesso_error 
     r->sampling.steps = asked;
     if (!ok) return false;
     const int steps = schedule->levels.steps;
-    const int taken = !p->from_picture ? steps
-                      : takes_all      ? asked
-                      : as_a1111(r)    ? (int)(capped * steps) + 1
-                                       : (int)(p->strength * steps);
+    int taken = steps;
+    if (takes_all)
+        taken = asked;
+    else if (p->from_picture)
+        taken = as_a1111(r) ? (int)(capped * steps) + 1 : (int)(p->strength * steps);
     *first = (int)max64(steps - taken, 0);
     return taken || p->strength == 0 ||
            FAIL(err, GESSO_INVALID_ARGUMENT, "a strength of %g takes none of the %d steps; raise one or the other",
@@ -32,7 +34,7 @@ static bool choose_steps(pass *p, const pipeline *base, int *first, gesso_error 
 // The first latents are pure noise, so a run whose first timestep says otherwise needs many steps to recover.
 static void note_late_start(const pipeline *base, const run_schedule *run) {
     const double first = run->levels.at[0].timestep;
-    if (run->levels.steps <= FEW_STEPS && first < 0.9 * run->training.count)
+    if (run->levels.steps <= FEW_STEPS && first < LATE_START * run->training.count)
         report(base->observer, GESSO_LOG_WARNING,
                "with so few steps, this schedule starts at timestep %.0f of %d and leaves noise in the picture; models "
                "for few steps need trailing timesteps",
@@ -69,22 +71,27 @@ static bool add_stretch(pass *p, pipeline *by, int pass_start, int first, int en
     if (s > p->stretches) s->schedule = p->stretches->schedule;
     s->schedule.training.prediction = by->training.prediction;
     s->pipeline = by;
-    s->denoising = (denoising){&by->step,
-                               by->model,
-                               r,
-                               &s->schedule,
-                               first,
-                               end,
-                               {&s->text, (int)p->latents.dims[3] * cell, (int)p->latents.dims[2] * cell,
-                                r->options.cfg_scale, r->options.noise_level},
-                               p->latents,
-                               p->masked,
-                               s == p->stretches ? p->hints : NULL,
-                               p->stretches->pipeline->observer,
-                               p->previewer,
-                               first - pass_start,
-                               first - pass_start,
-                               s->schedule.levels.steps - pass_start};
+    s->denoising = (denoising){
+        .step = &by->step,
+        .model = by->model,
+        .request = r,
+        .schedule = &s->schedule,
+        .first = first,
+        .end = end,
+        .conditions = {.text = &s->text,
+                       .width = (int)p->latents.dims[3] * cell,
+                       .height = (int)p->latents.dims[2] * cell,
+                       .guidance = r->options.cfg_scale,
+                       .noise_level = r->options.noise_level},
+        .latents = p->latents,
+        .masked = p->masked,
+        .hints = s == p->stretches ? p->hints : NULL,
+        .observer = p->stretches->pipeline->observer,
+        .previewer = p->previewer,
+        .steps_before = first - pass_start,
+        .done = first - pass_start,
+        .total = s->schedule.levels.steps - pass_start,
+    };
     const text_job job = {r, is_guided(r, by->model), pass_start, p->earlier_steps};
     return encode_text_prepare(&s->text, &by->reader, &job, by->session, err) && denoise_plan(&s->denoising, err);
 }
@@ -115,6 +122,12 @@ static bool share_stages(pass *p, pipeline *base, pipeline *refiner, int first, 
     return true;
 }
 
+static bool add_stretches(pass *p, pipeline *base, pipeline *refiner, int first, gesso_error *err) {
+    if (!refiner) return add_stretch(p, base, first, first, p->stretches->schedule.levels.steps, err);
+    if (as_a1111(p->request)) return share_stages(p, base, refiner, first, err);
+    return share_steps(p, base, refiner, first, err);
+}
+
 static bool is_idle(const stretch *s) {
     return s->denoising.first_stage == s->denoising.end_stage;
 }
@@ -130,9 +143,7 @@ bool pass_prepare(pass *p, pipeline *base, pipeline *refiner, gesso_error *err) 
     int first;
     if (!choose_steps(p, base, &first, err) || !prepare_hints(p, err)) return false;
     if (!p->earlier_steps) note_idle_settings(base, p->request);
-    if (!(refiner ? (as_a1111(p->request) ? share_stages : share_steps)(p, base, refiner, first, err)
-                  : add_stretch(p, base, first, first, p->stretches->schedule.levels.steps, err)))
-        return false;
+    if (!add_stretches(p, base, refiner, first, err)) return false;
     for (const stretch *s = p->stretches; s < p->stretches + p->count; s++) {
         make_way_for(p, s);
         if (!denoise_check(&s->denoising, s->pipeline->session, err)) return false;
@@ -144,8 +155,10 @@ bool pass_prepare(pass *p, pipeline *base, pipeline *refiner, gesso_error *err) 
     return true;
 }
 
+// From the last, so that the model which samples first is the one left on the card.
 bool pass_read_prompts(pass *p, gesso_error *err) {
-    for (stretch *s = p->stretches + p->count; s-- > p->stretches;) {
+    for (int i = p->count - 1; i >= 0; i--) {
+        stretch *s = &p->stretches[i];
         make_way_for(p, s);
         if (!is_idle(s) && !encode_text(&s->text, s->pipeline->session, err)) return false;
     }

@@ -16,11 +16,6 @@ static const enlarger ENLARGERS[] = {
     {"nearest", "Nearest", FILTER_NEAREST},
 };
 
-bool check_range(const char *name, double value, double low, double high, gesso_error *err) {
-    return (value >= low && value <= high) ||
-           FAIL(err, GESSO_INVALID_ARGUMENT, "the %s is %g, but must be from %g to %g", name, value, low, high);
-}
-
 bool request_mask(const request *r, raster *out, gesso_error *err) {
     const gesso_generate_options *o = &r->options;
     const raster source = raster_of(o->mask ? o->mask : o->init_image);
@@ -28,17 +23,19 @@ bool request_mask(const request *r, raster *out, gesso_error *err) {
     return mask_from_picture(&source, o->mask_by_alpha, o->invert_mask, out, err);
 }
 
+static const char *what_repaints(const gesso_generate_options *o) {
+    if (o->mask_by_alpha) return o->invert_mask ? "opaque" : "transparent";
+    return o->invert_mask ? "black" : "white";
+}
+
 static bool check_marks(const request *r, gesso_error *err) {
     const gesso_generate_options *o = &r->options;
     if (!o->mask && !o->mask_by_alpha) return true;
     raster mask = {0};
-    const char *repainted = o->mask_by_alpha ? o->invert_mask ? "opaque" : "transparent"
-                            : o->invert_mask ? "black"
-                                             : "white";
     const bool ok = request_mask(r, &mask, err) &&
                     (mask_count_marked(&mask) ||
                      FAIL(err, GESSO_INVALID_ARGUMENT,
-                          "the mask is empty: what is %s gets repainted, and none of it is", repainted));
+                          "the mask is empty: what is %s gets repainted, and none of it is", what_repaints(o)));
     raster_free(&mask);
     return ok;
 }
@@ -77,10 +74,10 @@ static bool check_control(const gesso_control *c, const gesso_generate_options *
 
 static bool find_enlarger(const char *name, const enlarger **found, gesso_error *err) {
     char known[128] = "";
-    for (*found = ENLARGERS; *found < ENLARGERS + COUNT_OF(ENLARGERS); ++*found) {
-        const char *after_name = after_spelling(name, (*found)->name);
-        if ((after_name && !*after_name) || same_string(name, (*found)->label)) return true;
-        list_word(known, sizeof known, (*found)->name);
+    for (const enlarger *e = ENLARGERS; e < ENLARGERS + COUNT_OF(ENLARGERS); e++) {
+        *found = e;
+        if (is_spelled(name, e->name) || same_string(name, e->label)) return true;
+        list_word(known, sizeof known, e->name);
     }
     return FAIL(err, GESSO_INVALID_ARGUMENT, "there is no hires upscaler '%s'; choose one of %s", name, known);
 }

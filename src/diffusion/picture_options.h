@@ -9,5 +9,3 @@ bool picture_options_read(request *r, gesso_error *err);
 bool request_mask(const request *r, raster *out, gesso_error *err);
 // For a request that takes any size: takes that from its picture, where none was given.
 bool picture_options_fit(request *r, gesso_error *err);
-
-bool check_range(const char *name, double value, double low, double high, gesso_error *err);

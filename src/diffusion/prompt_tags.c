@@ -21,24 +21,29 @@ static bool read_weight(const prompt_tag *tag, span number, double *weight, gess
                 (int)min64((int64_t)span_length(number), 40), number.start);
 }
 
+static double given_or(double weight, double otherwise) {
+    return isnan(weight) ? otherwise : weight;
+}
+
 // The text encoder's weight comes first, and serves for the UNet too. One with a name wins over one without.
 static bool read_lora_arguments(prompt_tag *tag, span arguments, arena *memory, gesso_error *err) {
-    double by_place[2] = {1, NAN}, by_name[2] = {NAN, NAN};
+    enum { FOR_TEXT, FOR_UNET };
+    double by_place[] = {1, NAN}, by_name[] = {NAN, NAN};
     for (size_t place = 0; arguments.start <= arguments.end;) {
         const span argument = next_argument(&arguments);
         const char *equals = memchr(argument.start, '=', span_length(argument));
         double *weight = NULL;
         if (!equals && place < COUNT_OF(by_place)) weight = &by_place[place++];
-        if (equals && starts_with(argument.start, "te=")) weight = &by_name[0];
-        if (equals && starts_with(argument.start, "unet=")) weight = &by_name[1];
+        if (equals && starts_with(argument.start, "te=")) weight = &by_name[FOR_TEXT];
+        if (equals && starts_with(argument.start, "unet=")) weight = &by_name[FOR_UNET];
         if (weight && !read_weight(tag, (span){equals ? equals + 1 : argument.start, argument.end}, weight, err))
             return false;
         if (!weight && !tag->unsupported &&
             !(tag->unsupported = arena_copy(memory, argument.start, span_length(argument), err)))
             return false;
     }
-    tag->text_weight = isnan(by_name[0]) ? by_place[0] : by_name[0];
-    tag->unet_weight = !isnan(by_name[1]) ? by_name[1] : !isnan(by_place[1]) ? by_place[1] : tag->text_weight;
+    tag->text_weight = given_or(by_name[FOR_TEXT], by_place[FOR_TEXT]);
+    tag->unet_weight = given_or(by_name[FOR_UNET], given_or(by_place[FOR_UNET], tag->text_weight));
     return true;
 }
 

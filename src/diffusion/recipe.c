@@ -43,7 +43,10 @@ static void append_tagged_prompt(text *out, const char *prompt, const lora_list 
     arena memory = {0};
     tagged_prompt typed = {0};
     size_t copied = 0;
-    if (!prompt_extract_tags(prompt, &memory, &typed, &(gesso_error){0})) out->failed = true, typed.tag_count = 0;
+    if (!prompt_extract_tags(prompt, &memory, &typed, &(gesso_error){0})) {
+        out->failed = true;
+        typed.tag_count = 0;
+    }
     for (int i = 0; i < typed.tag_count; i++) {
         const stacked_lora *l = overruling(&typed.tags[i], loras);
         if (!l) continue;
@@ -150,8 +153,9 @@ static void add_mask(parameters_writer *w, const gesso_generate_options *o) {
     if (o->mask_by_alpha) parameters_add(w, "Mask alpha", "True");
     if (o->invert_mask) parameters_add(w, "Mask mode", "Inpaint not masked");
     if (o->mask_fill) parameters_add(w, "Masked content", FILLS[o->mask_fill]);
-    if (o->only_masked) parameters_add(w, "Inpaint area", "Only masked");
-    if (o->only_masked) parameters_add_integer(w, "Masked area padding", o->mask_padding);
+    if (!o->only_masked) return;
+    parameters_add(w, "Inpaint area", "Only masked");
+    parameters_add_integer(w, "Masked area padding", o->mask_padding);
 }
 
 // As A1111's ControlNet extension has it.
@@ -163,8 +167,10 @@ static void add_control(parameters_writer *w, const control *c, int index) {
     parameters_add(&inner, "Module", o->filter == GESSO_FILTER_CANNY ? "canny" : "none");
     add_model_name(&inner, "Model", *lender ? lender : c->owner->source.name);
     parameters_add(&inner, "Weight", label_double(o->strength).chars);
-    if (o->filter == GESSO_FILTER_CANNY) parameters_add_integer(&inner, "Threshold A", o->canny_low);
-    if (o->filter == GESSO_FILTER_CANNY) parameters_add_integer(&inner, "Threshold B", o->canny_high);
+    if (o->filter == GESSO_FILTER_CANNY) {
+        parameters_add_integer(&inner, "Threshold A", o->canny_low);
+        parameters_add_integer(&inner, "Threshold B", o->canny_high);
+    }
     parameters_add(&inner, "Guidance Start", label_double(o->start).chars);
     parameters_add(&inner, "Guidance End", label_double(o->end).chars);
     if (!o->image) parameters_add(&inner, "Hint", "init image");
@@ -185,10 +191,14 @@ static void add_pictures(parameters_writer *w, const request *r, const model *m)
         if (o->hires_steps) parameters_add_integer(w, "Hires steps", o->hires_steps);
         parameters_add(w, "Hires upscaler", r->enlarger->label);
     }
-    if (r->refiner) add_model_name(w, "Refiner", r->refiner->source.name);
-    if (r->refiner) parameters_add(w, "Refiner switch at", label_double(o->refiner_at).chars);
-    if (m->family->upscales) parameters_add_integer(w, "Noise level", o->noise_level);
-    if (m->family->upscales) parameters_add_integer(w, "Tile size", o->tile_size);
+    if (r->refiner) {
+        add_model_name(w, "Refiner", r->refiner->source.name);
+        parameters_add(w, "Refiner switch at", label_double(o->refiner_at).chars);
+    }
+    if (m->family->upscales) {
+        parameters_add_integer(w, "Noise level", o->noise_level);
+        parameters_add_integer(w, "Tile size", o->tile_size);
+    }
     for (int i = 0; i < r->control_count; i++) add_control(w, &r->controls[i], i);
 }
 
@@ -198,11 +208,15 @@ static void add_approximations(parameters_writer *w, const request *r, const mod
     if (m->parts[PART_UNET].weights.precision == DTYPE_I8) parameters_add(w, "Precision", "int8");
     if (o->guidance_start > 0) parameters_add(w, "CFG start", label_double(o->guidance_start).chars);
     if (o->guidance_end < 1) parameters_add(w, "CFG end", label_double(o->guidance_end).chars);
-    if (o->cache_interval > 1) parameters_add_integer(w, "Cache interval", o->cache_interval);
-    if (o->cache_interval > 1) parameters_add_integer(w, "Cache depth", o->cache_depth);
+    if (o->cache_interval > 1) {
+        parameters_add_integer(w, "Cache interval", o->cache_interval);
+        parameters_add_integer(w, "Cache depth", o->cache_depth);
+    }
     if (o->token_downsampling > 1) parameters_add_integer(w, "Token downsampling", o->token_downsampling);
-    if (decodes_by_taesd(r)) parameters_add(w, "VAE Decoder", "TAESD");
-    if (decodes_by_taesd(r)) add_model_name(w, "TAESD", r->taesd->source.name);
+    if (decodes_by_taesd(r)) {
+        parameters_add(w, "VAE Decoder", "TAESD");
+        add_model_name(w, "TAESD", r->taesd->source.name);
+    }
 }
 
 void recipe_write(const request *r, const model *m, const recipe_files *files, text *out) {

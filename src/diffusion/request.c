@@ -8,6 +8,11 @@
 
 enum { MAX_PROMPT_BYTES = 64 << 10, SIDE_STEP = 8 };
 
+bool check_range(const char *name, double value, double low, double high, gesso_error *err) {
+    return (value >= low && value <= high) ||
+           FAIL(err, GESSO_INVALID_ARGUMENT, "the %s is %g, but must be from %g to %g", name, value, low, high);
+}
+
 static bool check_side(const char *name, int side, int multiple, gesso_error *err) {
     if (side < 0 || side > MAX_PICTURE_SIDE)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "the %s is %d, but must be from %d to %d", name, side, multiple,
@@ -23,12 +28,9 @@ static bool check_side(const char *name, int side, int multiple, gesso_error *er
 
 static bool check_guidance(const gesso_generate_options *o, gesso_error *err) {
     if (!isfinite(o->cfg_scale)) return FAIL(err, GESSO_INVALID_ARGUMENT, "the guidance scale must be a finite number");
-    if (!(o->guidance_rescale >= 0 && o->guidance_rescale <= 1))
-        return FAIL(err, GESSO_INVALID_ARGUMENT, "the guidance rescale is %g, but must be from 0 to 1",
-                    o->guidance_rescale);
-    if (!(o->threshold_ratio >= 0 && o->threshold_ratio <= 1))
-        return FAIL(err, GESSO_INVALID_ARGUMENT, "the threshold's ratio is %g, but must be from 0 to 1",
-                    o->threshold_ratio);
+    if (!check_range("guidance rescale", o->guidance_rescale, 0, 1, err) ||
+        !check_range("threshold's ratio", o->threshold_ratio, 0, 1, err))
+        return false;
     return (o->threshold_floor > 0 && isfinite(o->threshold_floor)) ||
            FAIL(err, GESSO_INVALID_ARGUMENT, "the threshold's floor is %g, but must be above 0", o->threshold_floor);
 }

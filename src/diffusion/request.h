@@ -36,6 +36,8 @@ typedef struct {
     const enlarger *enlarger;
 } request;
 
+// A NaN is in no range.
+bool check_range(const char *name, double value, double low, double high, gesso_error *err);
 // Checks all that can be checked without a model.
 bool request_read(const gesso_generate_options *options, request *r, gesso_error *err);
 // Takes the size from a picture or the model where none was given, and checks that it suits the model.

@@ -12,6 +12,15 @@ bool encodes_pictures(const request *r, const model *m) {
     return !m->family->upscales && (r->options.init_image || (r->options.hires_scale && !r->enlarger->of_latents));
 }
 
+static const char *cure_for_missing_parts(const model *m, bool lacks_text) {
+    const bool lacks_vae = !m->parts[PART_VAE_DECODER].present;
+    if (!m->parts[PART_UNET].present)
+        return lacks_vae ? "give -m a checkpoint, and this to --text-encoder"
+                         : "give -m a checkpoint, and this to --vae";
+    if (!lacks_vae) return "add one with --text-encoder";
+    return lacks_text ? "add them with --text-encoder and --vae" : "add one with --vae";
+}
+
 static bool check_parts(const model *m, gesso_error *err) {
     char absent[128] = "";
     bool lacks_text = false;
@@ -32,14 +41,8 @@ static bool check_parts(const model *m, gesso_error *err) {
         return FAIL(err, GESSO_UNSUPPORTED,
                     "%s is a ControlNet for %s; give -m a checkpoint, and this to --control-net", m->source.name,
                     m->family->title);
-    const bool lacks_vae = !m->parts[PART_VAE_DECODER].present;
-    const char *cure = !lacks_vae   ? "add one with --text-encoder"
-                       : lacks_text ? "add them with --text-encoder and --vae"
-                                    : "add one with --vae";
-    if (!m->parts[PART_UNET].present)
-        cure =
-            lacks_vae ? "give -m a checkpoint, and this to --text-encoder" : "give -m a checkpoint, and this to --vae";
-    return FAIL(err, GESSO_UNSUPPORTED, "%s has no %s, so it cannot make pictures; %s", m->source.name, absent, cure);
+    return FAIL(err, GESSO_UNSUPPORTED, "%s has no %s, so it cannot make pictures; %s", m->source.name, absent,
+                cure_for_missing_parts(m, lacks_text));
 }
 
 static bool check_text(const model *m, gesso_error *err) {
@@ -62,12 +65,12 @@ static bool refuse_purpose(const model *m, const char *purpose, const char *need
 
 static bool check_channels(const model *m, gesso_error *err) {
     const int latent = m->vae.latent_channels, taken = m->unet.in_channels;
-    const int needed = m->family->upscales ? latent + RGB : is_inpainter(m) ? taken : latent;
-    if (taken != needed && taken == 2 * latent)
+    const bool fits = m->family->upscales ? taken == latent + RGB : taken == latent || is_inpainter(m);
+    if (!fits && taken == 2 * latent)
         return refuse_purpose(m, "an editing model", "a kind of guidance that gesso lacks", err);
-    if (taken != needed && taken == latent + 1)
+    if (!fits && taken == latent + 1)
         return refuse_purpose(m, "a depth model", "a depth map, which gesso does not take", err);
-    return (taken == needed && m->unet.out_channels == latent && m->vae.out_channels == RGB) ||
+    return (fits && m->unet.out_channels == latent && m->vae.out_channels == RGB) ||
            FAIL(err, GESSO_UNSUPPORTED,
                 "%s: the UNet takes %d channels and gives %d, and the VAE turns %d into %d; that is not text to image",
                 m->source.name, taken, m->unet.out_channels, latent, m->vae.out_channels);

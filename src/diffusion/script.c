@@ -19,9 +19,11 @@ static int keep_chunk(writer *w, chunk_set *set, const prompt_token *tokens) {
     const size_t size = w->script->positions * sizeof *tokens;
     const int known = map_get(&set->known, tokens, size);
     if (known != MAP_ABSENT) return known;
-    const bool ok = (set->count < MAX_CHUNKS || FAIL(w->err, GESSO_INVALID_ARGUMENT,
-                                                     "the prompts and their edits make over %d chunks", MAX_CHUNKS)) &&
-                    (tokens = arena_copy(memory, tokens, size, w->err)) &&
+    if (set->count == MAX_CHUNKS) {
+        error_set(w->err, GESSO_INVALID_ARGUMENT, "the prompts and their edits make over %d chunks", MAX_CHUNKS);
+        return MAP_ABSENT;
+    }
+    const bool ok = (tokens = arena_copy(memory, tokens, size, w->err)) &&
                     (set->chunks = arena_grow(memory, set->chunks, set->count, sizeof(prompt_token *), w->err)) &&
                     map_put(&set->known, memory, tokens, size, set->count, w->err);
     if (!ok) return MAP_ABSENT;
@@ -32,8 +34,12 @@ static int keep_chunk(writer *w, chunk_set *set, const prompt_token *tokens) {
 static bool keep_chunks(writer *w, const weighted_prompt *prompt, part_id id, arena *scratch, wording *out) {
     script *s = w->script;
     const request *r = s->job.request;
-    const chunking how = {&w->reader->vocabularies[id],    s->positions, !r->options.plain_prompt, r->embeddings, id,
-                          w->reader->model->clip[id].width};
+    const chunking how = {.vocabulary = &w->reader->vocabularies[id],
+                          .positions = s->positions,
+                          .at_commas = !r->options.plain_prompt,
+                          .embeddings = r->embeddings,
+                          .encoder = id,
+                          .width = w->reader->model->clip[id].width};
     chunk_list list;
     if (!cut_into_chunks(&how, prompt, scratch, &list, w->err) ||
         !(out->chunks[id] = arena_alloc(&s->memory, list.count, sizeof(int), w->err)))
@@ -89,7 +95,8 @@ static void equalise_lengths(script *s, const text_reader *reader) {
     const int first = s->period[0], last = s->period[s->prompts - 1];
     const shape_profile *profile = &reader->model->parts[PART_UNET].network.profile;
     const int64_t most = profile->given ? profile->max.of[UNET_CONDITIONS].dims[1] / s->positions : MAX_REPEATED_CHUNKS;
-    int common = s->chunks = (int)max64(first, last);
+    s->chunks = (int)max64(first, last);
+    int common = s->chunks; // their least common multiple
     while (common % first || common % last) common += s->chunks;
     if (as_a1111(s->job.request) && common <= max64(most, s->chunks)) {
         s->chunks = common;
@@ -137,8 +144,11 @@ bool script_write(script *s, const text_reader *reader, const text_job *job, ges
     const request *r = job->request;
     // A1111's edits count the calls of the model.
     const int calls = as_a1111(r) && r->sampling.sampler->flags & CALLS_MODEL_TWICE ? 2 : 1;
-    *s = (script){*job, 1 + job->guided, (int)reader->model->parts[PART_UNET].network.inputs[UNET_CONDITIONS].length,
-                  .calls = calls, .moments = calls * r->sampling.steps};
+    *s = (script){.job = *job,
+                  .prompts = job->guided ? 2 : 1,
+                  .positions = (int)reader->model->parts[PART_UNET].network.inputs[UNET_CONDITIONS].length,
+                  .calls = calls,
+                  .moments = calls * r->sampling.steps};
     writer w = {s, reader, .err = err};
     tagged_prompt prompt = {r->options.prompt};
     if ((!r->options.plain_prompt && !prompt_extract_tags(r->options.prompt, &s->memory, &prompt, err)) ||

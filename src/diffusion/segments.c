@@ -45,19 +45,23 @@ static bool may_reuse(const segment *g, int stage) {
            is_told_as_before(d, stage);
 }
 
+// Whether the stage after the segment can join it.
 static bool goes_on(const segment *g) {
     const denoising *d = g->denoising;
     if (d->request->options.cache_interval > 1) return g->reuses && may_reuse(g, g->end);
     return g->end < g->step_end && first_prompt_at(d, g->end) == g->conditions.first_prompt;
 }
 
+// Finds how far the stages from here are all steered, or all unsteered, and the network for those.
 static void choose_step(segment *g) {
     const denoising *d = g->denoising;
     unsigned used = controls_at(d, g->first);
+    const bool steered = used;
     g->step_end = g->first + 1;
-    while (g->step_end < d->end_stage && !controls_at(d, g->step_end) == !used) used |= controls_at(d, g->step_end++);
-    g->step = used ? &g->steered : d->step;
-    if (used) step_describe(&g->steered, d->model);
+    while (g->step_end < d->end_stage && (controls_at(d, g->step_end) != 0) == steered)
+        used |= controls_at(d, g->step_end++);
+    g->step = steered ? &g->steered : d->step;
+    if (steered) step_describe(&g->steered, d->model);
     for (int i = 0; i < MAX_CONTROLS; i++) {
         if (!(used >> i & 1)) continue;
         g->controls[g->steered.network.guest_count] = i;

@@ -1,14 +1,13 @@
 #include "diffusion/shortcuts.h"
 
 #include "base/text.h"
-#include "diffusion/picture_options.h"
 
 #include <math.h>
 
 enum { MAX_DOWNSAMPLING = 8, LARGE_MAP = 96 * 96 };
 
-// The fewer the steps, the more changes between them, and so it does where each adds fresh noise. docs/fast.md has the
-// measurements behind these.
+// The latents change more from step to step where the steps are few, or where each adds fresh noise, so less can be
+// reused there. docs/fast.md has the measurements behind these.
 static const struct pace {
     int least_steps, cache_interval, noisy_cache_interval;
     double guidance_end;
@@ -37,12 +36,18 @@ static bool adds_noise(const sampling *s) {
     return s->eta > 0 || same_string(s->sampler->name, "lcm");
 }
 
+// The first of the run's models whose UNet is an ONNX graph, or NULL.
+static const model *with_imported_unet(const request *r, const model *m) {
+    if (m->unet.imported) return m;
+    return r->refiner && r->refiner->unet.imported ? r->refiner : NULL;
+}
+
 static void choose_fast(request *r, const model *m, int height, int width, const observer *to) {
     gesso_generate_options *o = &r->options;
     const struct pace *pace = PACES;
     while (fewest_steps(r, m) < pace->least_steps) pace++;
     if (o->guidance_end < 0 && !o->guidance_start && is_guided(r, m)) o->guidance_end = pace->guidance_end;
-    const model *imported = m->unet.imported ? m : r->refiner && r->refiner->unet.imported ? r->refiner : NULL;
+    const model *imported = with_imported_unet(r, m);
     if (imported) {
         report(to, GESSO_LOG_WARNING, "the UNet of %s is an ONNX graph, so --fast does without DeepCache and ToDo",
                imported->source.name);
@@ -83,7 +88,7 @@ bool shortcuts_settle(request *r, const model *m, int height, int width, const o
     if (o->guidance_end < 0) o->guidance_end = 1;
     if (!o->cache_interval) o->cache_interval = 1;
     if (!o->token_downsampling) o->token_downsampling = 1;
-    o->cache_depth = o->cache_interval == 1 ? 0 : o->cache_depth ? o->cache_depth : 1;
+    o->cache_depth = o->cache_interval > 1 ? (int)max64(o->cache_depth, 1) : 0;
     if (o->fast) announce(o, to);
     if (!is_guided(r, m) && (o->guidance_start > 0 || o->guidance_end < 1))
         report(to, GESSO_LOG_WARNING, "the start and end of guidance have no effect, since no step is guided");

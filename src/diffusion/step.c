@@ -3,6 +3,11 @@
 _Static_assert((int)MAX_CONTROLS <= MAX_GUESTS, "each ControlNet is a guest");
 _Static_assert(STEP_CONDITIONS + CONDITION_COUNT + CONTROL_INPUTS * MAX_CONTROLS <= MAX_INPUTS, "the inputs must fit");
 
+// An optional input that was left out has no tensor.
+static bool is_given(tensor input) {
+    return input.builder;
+}
+
 // Between a row for each picture and one for the whole batch.
 static tensor regroup(tensor x, int rows) {
     return dim(x, 0) == rows ? x : reshape(x, SHAPE(rows, dim(x, 0) * dim(x, 1) / rows, dim(x, 2), dim(x, 3)));
@@ -23,18 +28,19 @@ static tensor predict(scope root, const step_network *step, const tensor *in, te
         }
         residuals.count = added.count;
     }
-    if (in[STEP_BESIDE].builder) inputs.sample = concat(latents, in[STEP_BESIDE], 1);
+    if (is_given(in[STEP_BESIDE])) inputs.sample = concat(latents, in[STEP_BESIDE], 1);
     inputs.shortcuts = shortcuts; // not for the ControlNets, of which a cache leaves only the outer layers anyway
     return unet(root, step->unet, &inputs, &residuals);
 }
 
 static tensor guide(tensor each, const tensor *in, int pictures) {
     const tensor guided = combine(regroup(each, dim(in[STEP_GUIDANCE], 1)), in[STEP_GUIDANCE]);
-    if (!in[STEP_RESCALE].builder) return guided;
+    if (!is_given(in[STEP_RESCALE])) return guided;
     const tensor prompted = slice(each, 0, dim(each, 0) - pictures, dim(each, 0));
     return regroup(rescale_guidance(regroup(guided, pictures), prompted, in[STEP_RESCALE]), 1);
 }
 
+// `known` is zero wherever the mask lets x through.
 static tensor through_mask(tensor x, tensor known, const tensor *in) {
     return add(mul(x, in[STEP_REPAINTED]), known);
 }
@@ -51,19 +57,25 @@ static void build(scope root, const void *settings, const tensor *in) {
     const tensor state = in[STEP_STATE];
     const int registers = dim(state, 0), pictures = dim(state, 1) / step->unet->out_channels;
     unet_shortcuts shortcuts = take_shortcuts(in);
-    const tensor each = predict(root, step, in, regroup(combine(state, in[STEP_INPUT_MIX]), pictures), &shortcuts);
-    tensor denoised = combine(concat(state, guide(each, in, pictures), 0), in[STEP_DENOISING_MIX]);
-    if (in[STEP_THRESHOLD].builder) denoised = regroup(threshold(regroup(denoised, pictures), in[STEP_THRESHOLD]), 1);
-    const tensor shown = in[STEP_KNOWN].builder ? through_mask(denoised, slice(in[STEP_KNOWN], 0, 0, 1), in) : denoised;
-    if (!in[STEP_KNOWN_MIX].builder) denoised = shown;
+
+    const tensor sample = regroup(combine(state, in[STEP_INPUT_MIX]), pictures);
+    const tensor prediction = guide(predict(root, step, in, sample, &shortcuts), in, pictures);
+
+    tensor denoised = combine(concat(state, prediction, 0), in[STEP_DENOISING_MIX]);
+    if (is_given(in[STEP_THRESHOLD])) denoised = regroup(threshold(regroup(denoised, pictures), in[STEP_THRESHOLD]), 1);
+    tensor shown = denoised;
+    if (is_given(in[STEP_KNOWN])) shown = through_mask(denoised, slice(in[STEP_KNOWN], 0, 0, 1), in);
+    if (!is_given(in[STEP_KNOWN_MIX])) denoised = shown;
+
     tensor next = combine(concat(state, concat(denoised, in[STEP_NOISE], 0), 0), in[STEP_UPDATE]);
-    if (in[STEP_KNOWN_MIX].builder) {
+    if (is_given(in[STEP_KNOWN_MIX])) {
         const tensor latents = through_mask(slice(next, 0, 0, 1), combine(in[STEP_KNOWN], in[STEP_KNOWN_MIX]), in);
         next = registers > 1 ? concat(latents, slice(next, 0, 1, registers), 0) : latents;
     }
+
     builder_output("state", next);
     builder_output("denoised", shown);
-    if (shortcuts.cache_depth && !in[STEP_CACHED_FEATURES].builder)
+    if (shortcuts.cache_depth && !is_given(in[STEP_CACHED_FEATURES]))
         builder_output("deep_features", shortcuts.deep_features);
 }
 

@@ -93,7 +93,7 @@ static int merge_pairs(const vocabulary *v, int32_t *ids, int *ranks, int count)
 static void add_word(const vocabulary *v, const char *word, int length, token_list *tokens, int *scratch) {
     int32_t *ids = tokens->ids + tokens->count;
     for (int i = 0; i < length; i++) {
-        const int32_t id = v->byte_ids[i == length - 1][(uint8_t)word[i]];
+        const int32_t id = v->byte_ids[i == length - 1 ? AT_END_OF_WORD : WITHIN_WORD][(uint8_t)word[i]];
         ids[i] = id == MAP_ABSENT ? v->end : id;
     }
     tokens->count += merge_pairs(v, ids, scratch, length);

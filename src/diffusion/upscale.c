@@ -114,7 +114,9 @@ static void blend_latents(const upscaling *u, int row, int column) {
     for (int y = 0; y < tile.height; y++)
         for (int x = 0; x < tile.width; x++) {
             const float weight = (float)(min64(y + 1, tile.height - y) * min64(x + 1, tile.width - x));
-            const float share = weight / (*value_at(&u->weights, 0, top + y, left + x) += weight);
+            float *total = value_at(&u->weights, 0, top + y, left + x);
+            *total += weight;
+            const float share = weight / *total;
             for (int plane = 0; plane < tile.count; plane++) {
                 float *mean = value_at(&u->latents, plane, top + y, left + x);
                 *mean = *mean * (1 - share) + *value_at(&tile, plane, y, x) * share;
@@ -149,8 +151,8 @@ static void fade_in(const raster *onto, const raster *piece, const tiling *t, in
     const int overlap = index ? factor * (tile_start(t, index - 1) + t->tile) - start : 0;
     for (int y = 0; y < piece->height; y++)
         for (int x = 0; x < piece->width; x++) {
-            const int along = downward ? y : x,
-                      amount = along < overlap ? (2 * along + 1) * WHITE / (2 * overlap) : WHITE;
+            const int along = downward ? y : x;
+            const int amount = along < overlap ? (2 * along + 1) * WHITE / (2 * overlap) : WHITE;
             uint8_t *under = downward ? pixel_at(onto, x, start + y) : pixel_at(onto, start + x, y);
             for (int c = 0; c < RGB; c++) under[c] = mix_levels(under[c], pixel_at(piece, x, y)[c], amount);
         }
@@ -167,8 +169,8 @@ static bool decode_tiles(upscaling *u, raster *result, gesso_error *err) {
         for (int column = 0; ok && column < u->across.count; column++) {
             raster pixels = {0};
             cut_tile(u, &u->latents, row, column, 1, tile.values);
-            if ((ok = decode(u->viewer.decoder, &tile, u->tiled, &pixels, err)))
-                fade_in(&strip, &pixels, &u->across, column, false);
+            ok = decode(u->viewer.decoder, &tile, u->tiled, &pixels, err);
+            if (ok) fade_in(&strip, &pixels, &u->across, column, false);
             raster_free(&pixels);
         }
         if (ok) fade_in(result, &strip, &u->down, row, true);

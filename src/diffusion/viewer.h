@@ -10,7 +10,7 @@ typedef struct {
     // TAESD has a session of its own, since its previews come in the middle of the loop's plan.
     session_options options;
     session *session;
-    decoder tiny, quiet;
+    decoder tiny, quiet; // the same, but the second reports no progress
     previewer tiny_previewer;
     weight_set *held;
 } viewer;

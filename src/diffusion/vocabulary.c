@@ -53,21 +53,24 @@ static bool is_printable(int byte) {
     return (byte > ' ' && byte < 0x7f) || (byte > 0xa0 && byte != 0xad);
 }
 
+// `code` is the character that stands for the byte.
+static void find_byte_token(loader *l, int place, int byte, int code) {
+    const char *suffix = place == AT_END_OF_WORD ? "</w>" : "";
+    char spelling[8];
+    if (code < 0x80)
+        snprintf(spelling, sizeof spelling, "%c%s", code, suffix);
+    else
+        snprintf(spelling, sizeof spelling, "%c%c%s", 0xc0 | code >> 6, 0x80 | (code & 0x3f), suffix);
+    l->v->byte_ids[place][byte] = id_of(l, spelling);
+}
+
 // Printable bytes stand for themselves and come first. The others take the characters from U+0100 on.
 static void find_byte_tokens(loader *l) {
-    for (int at_end = 0; at_end < 2; at_end++) {
-        for (int turn = 0, spare = 0x100; turn < 512; turn++) {
-            const int byte = turn % 256;
-            if (is_printable(byte) != (turn < 256)) continue;
-            const int code = turn < 256 ? byte : spare++;
-            const char *suffix = at_end ? "</w>" : "";
-            char spelling[8];
-            if (code < 0x80)
-                snprintf(spelling, sizeof spelling, "%c%s", code, suffix);
-            else
-                snprintf(spelling, sizeof spelling, "%c%c%s", 0xc0 | code >> 6, 0x80 | (code & 0x3f), suffix);
-            l->v->byte_ids[at_end][byte] = id_of(l, spelling);
-        }
+    for (int place = 0; place < PLACES_IN_WORD; place++) {
+        for (int byte = 0; byte < 256; byte++)
+            if (is_printable(byte)) find_byte_token(l, place, byte, byte);
+        for (int byte = 0, spare = 0x100; byte < 256; byte++)
+            if (!is_printable(byte)) find_byte_token(l, place, byte, spare++);
     }
 }
 

@@ -14,10 +14,12 @@ typedef struct {
     int32_t id;
 } added_token;
 
+enum { WITHIN_WORD, AT_END_OF_WORD, PLACES_IN_WORD };
+
 typedef struct {
     map ids;
-    int32_t byte_ids[2][256]; // within a word, and at its end
-    merge_rule *merges;       // in order of rank
+    int32_t byte_ids[PLACES_IN_WORD][256];
+    merge_rule *merges; // in order of rank
     int merge_count;
     map ranks; // of pairs of ids
     added_token *added;

@@ -31,10 +31,12 @@ static gradient gradient_at(const raster *r, int x, int y) {
 
 // Whether it is steeper than both its neighbours in its own direction. Along an axis, the first of two equals wins.
 static bool is_ridge(const gradient *g, ptrdiff_t line) {
-    const int x = abs(g->x), y = abs(g->y) << TANGENT_BITS, shallow = x * TANGENT_OF_22_DEGREES;
-    const bool level = y<shallow, upright = y> shallow + (x << (TANGENT_BITS + 1));
-    const ptrdiff_t next = level ? 1 : upright ? line : (g->x < 0) != (g->y < 0) ? line - 1 : line + 1;
-    return g->size > g[-next].size && g->size + (level || upright) > g[next].size;
+    const int x = abs(g->x), y = abs(g->y) << TANGENT_BITS;
+    const int shallow = x * TANGENT_OF_22_DEGREES, steep = shallow + (2 * x << TANGENT_BITS); // tan 67.5 = tan 22.5 + 2
+    if (y < shallow) return g->size > g[-1].size && g->size >= g[1].size;
+    if (y > steep) return g->size > g[-line].size && g->size >= g[line].size;
+    const ptrdiff_t diagonal = (g->x < 0) == (g->y < 0) ? line + 1 : line - 1;
+    return g->size > g[-diagonal].size && g->size > g[diagonal].size;
 }
 
 static void follow(gradient *start, ptrdiff_t line, int low, gradient **waiting) {
@@ -42,12 +44,13 @@ static void follow(gradient *start, ptrdiff_t line, int low, gradient **waiting)
     waiting[0] = start;
     for (size_t count = 1; count;) {
         gradient *centre = waiting[--count];
-        for (int i = 0; i < 9; i++) {
-            gradient *g = centre + (i / 3 - 1) * line + i % 3 - 1;
-            if (g->on_edge || g->size <= low || !is_ridge(g, line)) continue;
-            g->on_edge = true;
-            waiting[count++] = g;
-        }
+        for (int down = -1; down <= 1; down++)
+            for (int across = -1; across <= 1; across++) {
+                gradient *g = centre + down * line + across;
+                if (g->on_edge || g->size <= low || !is_ridge(g, line)) continue;
+                g->on_edge = true;
+                waiting[count++] = g;
+            }
     }
 }
 

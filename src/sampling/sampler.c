@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-static const double LEAST_SIGMA = 1e-6, GREATEST_SIGMA = 1e6;
+static const double LEAST_SIGMA = 1e-6, GREATEST_SIGMA = 1e6, GREATEST_ETA = 100;
 
 // Whether the name is this sampler's, perhaps with a schedule after it, as in "DPM++ 2M Karras".
 static bool names_sampler(const char *name, const sampler *candidate, const schedule **suffix) {
@@ -27,11 +27,6 @@ static bool find_sampler(const char *name, sampling *s, gesso_error *err) {
         list_word(known, sizeof known, s->sampler->name);
     }
     return FAIL(err, GESSO_INVALID_ARGUMENT, "there is no sampler '%s'; the samplers are %s", name, known);
-}
-
-const schedule *schedule_in_name(const char *sampler_name) {
-    sampling s = {0};
-    return find_sampler(sampler_name, &s, &(gesso_error){0}) ? s.schedule : NULL;
 }
 
 static bool read_sigmas(const sampling_options *o, sampling *s, gesso_error *err) {
@@ -56,8 +51,8 @@ static bool read_sigmas(const sampling_options *o, sampling *s, gesso_error *err
 }
 
 static bool read_schedule(const sampling_options *o, sampling *s, gesso_error *err) {
-    const char *rest = o->schedule ? after_spelling(o->schedule, "automatic") : "";
-    if ((!rest || *rest) && !(s->schedule = schedule_named(o->schedule, err))) return false;
+    const bool named = o->schedule && !is_spelled(o->schedule, "automatic");
+    if (named && !(s->schedule = schedule_named(o->schedule, err))) return false;
     if (o->sigmas) return read_sigmas(o, s, err);
     if (!s->schedule && (s->as_a1111 || !(s->sampler->flags & FOLLOWS_MODEL)))
         s->schedule = schedule_named(s->sampler->usual_schedule, err);
@@ -80,8 +75,8 @@ static bool read_solver(const sampling_options *o, sampling *s, gesso_error *err
     if (kind->max_order && (o->order < 0 || o->order > kind->max_order))
         return FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no order %d; choose 1 to %d", kind->name, o->order,
                     kind->max_order);
-    if (o->has_eta && !(o->eta >= 0 && o->eta <= 100))
-        return FAIL(err, GESSO_INVALID_ARGUMENT, "eta is %g, but must be from 0 to 100", o->eta);
+    if (o->has_eta && !(o->eta >= 0 && o->eta <= GREATEST_ETA))
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "eta is %g, but must be from 0 to %g", o->eta, GREATEST_ETA);
 
     s->order = applies(s, "solver order", o->order, kind->max_order) ? o->order : kind->usual_order;
     s->heun = kind->flags & SOLVES_AS_HEUN;

@@ -57,8 +57,6 @@ typedef struct {
     char ignored[64]; // the options that this sampler has no use for, as a list for a warning
 } sampling;
 
-// The schedule that follows a sampler's name, as in "DPM++ 2M Karras", or NULL.
-const schedule *schedule_in_name(const char *sampler_name);
 // Needs no model.
 bool sampling_read(const sampling_options *options, sampling *s, gesso_error *err);
 void sampling_levels(const sampling *s, const training_schedule *training, noise_levels *levels);

@@ -18,10 +18,18 @@ static noise_level level_of_timestep(const training_schedule *t, spacing style, 
     // DDIM takes a terminal SNR of zero at its word. Predicted noise would then say nothing about the picture.
     if (style == SPACING_DDIM && t->zero_terminal_snr && t->prediction != PREDICT_EPSILON && timestep == t->count - 1)
         return (noise_level){timestep, PURE_NOISE};
-    return (noise_level){timestep, (style == SPACING_A1111 ? training_sigma_by_log : training_sigma)(t, timestep)};
+    const double sigma = style == SPACING_A1111 ? training_sigma_by_log(t, timestep) : training_sigma(t, timestep);
+    return (noise_level){timestep, sigma};
 }
 
-static noise_level level_of_sigma(const training_schedule *t, double sigma, double (*make_whole)(double)) {
+// rint or floor; NULL leaves a timestep as it is.
+typedef double rounding(double timestep);
+
+static rounding *if_discrete(spacing style, rounding *make_whole) {
+    return style == SPACING_DISCRETE ? make_whole : NULL;
+}
+
+static noise_level level_of_sigma(const training_schedule *t, double sigma, rounding *make_whole) {
     const double timestep = training_timestep(t, sigma);
     return (noise_level){make_whole ? make_whole(timestep) : timestep, sigma};
 }
@@ -64,7 +72,7 @@ static void fill_leading(const training_schedule *t, spacing style, noise_levels
 }
 
 static void fill_trailing(const training_schedule *t, spacing style, noise_levels *levels) {
-    const double gap = t->count - (t->count - (double)t->count / levels->steps);
+    const double gap = t->count - (t->count - (double)t->count / levels->steps); // as arange finds its step
     for (int i = 0; i < levels->steps; i++) levels->at[i] = level_of_timestep(t, style, rint(t->count - i * gap) - 1);
     levels->stride = t->count / levels->steps;
     levels->wide_start = false;
@@ -97,7 +105,7 @@ static void fill_lcm(const training_schedule *t, spacing style, noise_levels *le
 
 typedef double sigma_curve(double high, double low, double along);
 
-static void fill_curve(const training_schedule *t, spacing style, sigma_curve *curve, double (*make_whole)(double),
+static void fill_curve(const training_schedule *t, spacing style, sigma_curve *curve, rounding *make_whole,
                        noise_levels *levels) {
     double high = t->sigmas[t->count - 1], low = t->sigmas[0];
     if (style == SPACING_CONTINUOUS || style == SPACING_DPM2) {
@@ -145,23 +153,22 @@ static double beta(double high, double low, double along) {
 
 static void fill_karras(const training_schedule *t, spacing style, noise_levels *levels) {
     const bool rounds = style == SPACING_DPM2 || (style == SPACING_DISCRETE && t->curve != BETAS_COSINE);
-    fill_curve(t, style, karras, rounds ? rint : style == SPACING_DISCRETE ? floor : NULL, levels);
+    fill_curve(t, style, karras, rounds ? rint : if_discrete(style, floor), levels);
 }
 
 static void fill_exponential(const training_schedule *t, spacing style, noise_levels *levels) {
-    fill_curve(t, style, exponential, style == SPACING_DISCRETE ? floor : NULL, levels);
+    fill_curve(t, style, exponential, if_discrete(style, floor), levels);
 }
 
 static void fill_beta(const training_schedule *t, spacing style, noise_levels *levels) {
-    fill_curve(t, style, beta, style == SPACING_DISCRETE ? floor : NULL, levels);
+    fill_curve(t, style, beta, if_discrete(style, floor), levels);
 }
 
 // Even in the angle whose tangent is sigma. It ends at the least noise of training, whatever the sampler.
 static void fill_kl_optimal(const training_schedule *t, spacing style, noise_levels *levels) {
     const double high = atan((double)t->sigmas[t->count - 1]), low = atan((double)t->sigmas[0]);
     for (int i = 0; i <= levels->steps; i++)
-        levels->at[i] =
-            level_of_sigma(t, tan(high + (low - high) * i / levels->steps), style == SPACING_DISCRETE ? rint : NULL);
+        levels->at[i] = level_of_sigma(t, tan(high + (low - high) * i / levels->steps), if_discrete(style, rint));
 }
 
 // The ten steps of Sabour, Fidler and Kreis (2024), stretched in log sigma. A1111 spends a step on the table's end.
@@ -206,19 +213,14 @@ const schedule SCHEDULES[] = {
 
 const schedule CUSTOM_SCHEDULE = {"custom", "Custom"};
 
-static bool is_spelled(const char *name, const char *spelling) {
-    const char *rest = after_spelling(name, spelling);
-    return rest && !*rest;
-}
-
 const schedule *schedule_named(const char *name, gesso_error *err) {
     char known[256] = "";
     for (const schedule *s = SCHEDULES; s->name; s++) {
         if (is_spelled(name, s->name) || is_spelled(name, s->label) || is_spelled(name, s->alias)) return s;
         list_word(known, sizeof known, s->name);
     }
-    error_set(err, GESSO_INVALID_ARGUMENT, "there is no schedule '%s'; the schedules are %s", name, known);
-    return NULL;
+    return NULL_AFTER(
+        FAIL(err, GESSO_INVALID_ARGUMENT, "there is no schedule '%s'; the schedules are %s", name, known));
 }
 
 static void begin_levels(const schedule *s, const training_schedule *t, spacing style, int steps,
@@ -237,6 +239,5 @@ void schedule_levels(const schedule *s, const training_schedule *training, spaci
 void custom_levels(const double *sigmas, const training_schedule *training, spacing style, int steps,
                    noise_levels *levels) {
     begin_levels(&CUSTOM_SCHEDULE, training, style, steps, levels);
-    for (int i = 0; i <= steps; i++)
-        levels->at[i] = level_of_sigma(training, sigmas[i], style == SPACING_DISCRETE ? rint : NULL);
+    for (int i = 0; i <= steps; i++) levels->at[i] = level_of_sigma(training, sigmas[i], if_discrete(style, rint));
 }

@@ -8,7 +8,8 @@ static const char *skip_separators(const char *c) {
 
 // Not tolower(), which follows the host program's locale.
 static int plain(char c) {
-    return c == '+' ? 'p' : c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+    if (c == '+') return 'p';
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
 }
 
 const char *after_spelling(const char *name, const char *spelling) {
@@ -19,4 +20,9 @@ const char *after_spelling(const char *name, const char *spelling) {
         if (plain(*name) != plain(*spelling)) break;
     }
     return NULL;
+}
+
+bool is_spelled(const char *name, const char *spelling) {
+    const char *rest = after_spelling(name, spelling);
+    return rest && !*rest;
 }

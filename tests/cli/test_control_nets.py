@@ -80,10 +80,8 @@ def test_the_hint_is_encoded_outside_the_loop(model_of):
 
 
 def test_the_hint_gives_the_size_or_is_the_picture_itself(model_of, quick_of):
-    steered, hint = (
-        (quick_of("sd1"), "--control-net", model_of("control-sd1"), "--canny"),
-        saved("a.png", photograph(37, 29)),
-    )
+    steered = (quick_of("sd1"), "--control-net", model_of("control-sd1"), "--canny")
+    hint = saved("a.png", photograph(37, 29))
     assert painted(*steered, "--control-image", hint).shape == (29, 37, 3)
     assert np.array_equal(painted(*steered, "-i", hint), painted(*steered, "-i", hint, "--control-image", hint))
     assert np.array_equal(painted(*steered, "-i", hint, "--control-strength", 0), painted(quick_of("sd1"), "-i", hint))

@@ -11,12 +11,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.cli.pictures import pixels_of
 from tests.cli.support import QUICK, command, run
 from tools.program import gesso
-
-
-def pixels(path):
-    return np.asarray(Image.open(path))
 
 
 def test_the_picture_holds_a1111s_parameters(toy):
@@ -70,8 +67,8 @@ def test_a_random_seed_is_printed_and_counts_up(toy):
     first, second = map(int, re.findall(r"seed (\d+)", done.stderr))
     gesso("generate", "-m", toy, "-p", "a", "--steps", 1, "-s", second, "-o", "again.png")
     assert second == first + 1
-    assert np.array_equal(pixels("again.png"), pixels("a-2.png"))
-    assert not np.array_equal(pixels("again.png"), pixels("a-1.png"))
+    assert np.array_equal(pixels_of("again.png"), pixels_of("a-2.png"))
+    assert not np.array_equal(pixels_of("again.png"), pixels_of("a-1.png"))
 
 
 def test_ctrl_c_stops_cleanly_and_keeps_the_old_picture(toy):

@@ -15,7 +15,8 @@ GIVEN = ("-i", "photo.png", "--mask", "mask.png")
 
 @pytest.fixture(autouse=True)
 def files(in_own_folder):
-    saved("photo.png", PHOTO), saved("mask.png", BOX)
+    saved("photo.png", PHOTO)
+    saved("mask.png", BOX)
 
 
 def changed(result):
@@ -101,7 +102,8 @@ def test_outpainting_keeps_the_picture_and_paints_the_margins(quick_of, family):
     ],
 )
 def test_a_bad_mask_is_refused_before_the_model_is_opened(flags, words):
-    saved("turned.png", BOX.T), saved("black.png", 0 * BOX)
+    saved("turned.png", BOX.T)
+    saved("black.png", 0 * BOX)
     assert words in refusal("generate", "-m", "absent", *BRIEF, *flags, status=USAGE)
 
 

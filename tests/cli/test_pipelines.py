@@ -114,12 +114,8 @@ def test_previews_change_nothing(quick):
 
 
 def test_a_model_without_an_encoder_says_what_it_cannot_do():
-    flags = (
-        "generate",
-        "-m",
-        write(without(original("tiny"), "first_stage_model.encoder.", "first_stage_model.quant")),
-        *BRIEF,
-    )
+    model = write(without(original("tiny"), "first_stage_model.encoder.", "first_stage_model.quant"))
+    flags = ("generate", "-m", model, *BRIEF)
     assert "no vae_encoder" in refusal(*flags, "-q", "-i", saved("a.png", photograph()))
     done = run(*flags, "-W", 8, "-H", 8, "--preview", "small.png")
     assert done.returncode == 0 and "no previews" in done.stderr
@@ -163,7 +159,8 @@ def test_upscaled_tiles_fade_into_each_other(engine_of):
     ],
 )
 def test_case_22_what_cannot_be_upscaled_is_refused(quick_of, model, flags, status, words):
-    saved("a.png", photograph(8, 8)), Image.new("RGB", (2049, 1)).save("long.png")
+    saved("a.png", photograph(8, 8))
+    Image.new("RGB", (2049, 1)).save("long.png")
     Path("sd1").symlink_to(quick_of("sd1"))
     assert words in refusal("upscale", "-m", quick_of(model), *BRIEF, *flags, "-q", status=status)
 
@@ -188,7 +185,8 @@ def test_case_22_what_cannot_be_upscaled_is_refused(quick_of, model, flags, stat
     ],
 )
 def test_a_bad_setting_is_refused_before_the_model_runs(quick, quick_of, flags, words):
-    saved("a.png", photograph()), saved("mask.png", box_mask(56, 40, 0, 0, 9, 9))
+    saved("a.png", photograph())
+    saved("mask.png", box_mask(56, 40, 0, 0, 9, 9))
     Image.new("RGB", (8193, 1)).save("long.png")
     Path("refiner").symlink_to(quick_of("refiner"))
     done = run("generate", "-m", quick, *BRIEF, *flags)

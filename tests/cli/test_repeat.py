@@ -63,7 +63,8 @@ def test_the_hashes_are_a1111s_and_follow_a_changed_file(file_of):
     ],
 )
 def test_our_own_picture_is_repeated_exactly(folder_of, flags):
-    lora("loha"), embedding("tiny")
+    lora("loha")
+    embedding("tiny")
     common = ("generate", "-m", folder_of("tiny"), "--lora-dir", ".", "--embedding-dir", "embeddings")
     gesso(*common, *SMALL, *flags, "-o", "a.png", "--save-latents", "a.npy")
     again = run(*common, "--from", "a.png", "-o", "b.png", "--save-latents", "b.npy")
@@ -173,7 +174,8 @@ def test_a_stopped_run_goes_on_where_it_left_off(toy):
     Path("prompts.txt").write_text("\n".join(map(json.dumps, lines)))
     arguments = command("generate", "-m", toy, *TINY, "--prompt-file", "prompts.txt", "-o", "out/", "-q")
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as painter:
-        painter.stdout.readline(), painter.stdout.readline()
+        painter.stdout.readline()
+        painter.stdout.readline()
         painter.send_signal(signal.SIGINT)
     assert painter.returncode == 130
 

@@ -19,7 +19,8 @@ AS_FLAGS = ("-p", "a fox", "--steps", 2, "--sampler", "euler", "-s", 1, "-W", 32
 
 @pytest.fixture(autouse=True)
 def files(in_own_folder, quick_of, model_of):
-    saved("photo.png", photograph(37, 29)), saved("mask.png", box_mask(37, 29, 6, 6, 24, 20))
+    saved("photo.png", photograph(37, 29))
+    saved("mask.png", box_mask(37, 29, 6, 6, 24, 20))
     saved("cut.png", np.dstack([photograph(37, 29), 255 - box_mask(37, 29, 6, 6, 24, 20)]))
     for name in ("sd1", "sdxl", "refiner", "upscaler"):
         Path(name).symlink_to(quick_of(name))
@@ -125,16 +126,8 @@ def test_json_lines_bring_pictures_of_their_own():
     Path("p.jsonl").write_text("\n".join(map(json.dumps, lines)))
     gesso("generate", *nets, "--prompt-file", "p.jsonl", "--batch-size", 2)
     gesso("generate", *nets, *MASKED, "--strength", 0.5, "-s", 2, "-o", "first.png")
-    hints = (
-        "--control-image",
-        "photo.png",
-        "--control-image",
-        "cut.png",
-        "--control-strength",
-        0.5,
-        "--control-strength",
-        2,
-    )
+    hints = ("--control-image", "photo.png", "--control-image", "cut.png")
+    hints += ("--control-strength", 0.5, "--control-strength", 2)
     gesso("generate", *nets, *hints, "--hires-scale", 1.2, "-s", 4, "-o", "second.png")
     assert Path("b.png").read_bytes() == Path("second.png").read_bytes()
     for _ in range(2):

@@ -105,7 +105,8 @@ static void parts_stay_in_memory_only_when_asked(void **state) {
     gesso_model *model = open_engine(&options);
     assert_int_equal(loads, 0);
     must(!gesso_load_part(model, "unet", &err));
-    paint(model), paint(model);
+    paint(model);
+    paint(model);
     assert_int_equal(loads, 1 + 2 + 2);
     must(!gesso_unload_part(model, "unet", &err));
     paint(model);
@@ -115,7 +116,8 @@ static void parts_stay_in_memory_only_when_asked(void **state) {
     loads = 0;
     options.keep_parts = true;
     model = open_engine(&options);
-    paint(model), paint(model);
+    paint(model);
+    paint(model);
     assert_int_equal(loads, 3);
     gesso_close(model);
 }

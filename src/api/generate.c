@@ -1,3 +1,4 @@
+// From the options of a run to its pictures.
 #include "api/api.h"
 
 #include "diffusion/paint.h"
@@ -62,6 +63,13 @@ gesso_status gesso_generate_check(const gesso_generate_options *options, gesso_e
     return conclude(read_request(options, &r, &err), &err, error);
 }
 
+// PART_COUNT if no ControlNet is called so.
+static part_id control_part_named(const char *name) {
+    part_id id = PART_CONTROLNET;
+    while (id < PART_COUNT && !same_string(name, PARTS[id].name)) id++;
+    return id;
+}
+
 static bool find_models(const gesso_model *m, request *r, gesso_error *err) {
     if (r->options.refiner) r->refiner = r->options.refiner->model;
     if (r->options.taesd) {
@@ -69,12 +77,12 @@ static bool find_models(const gesso_model *m, request *r, gesso_error *err) {
         r->taesd_options = &r->options.taesd->options;
     }
     for (control *c = r->controls; c < r->controls + r->control_count; c++) {
-        c->owner = (c->options.net ? c->options.net : m)->model;
-        for (c->part = PART_CONTROLNET; c->options.part && c->part < PART_COUNT; c->part++)
-            if (same_string(c->options.part, PARTS[c->part].name)) break;
+        const char *name = c->options.part ? c->options.part : PARTS[PART_CONTROLNET].name;
+        c->owner = c->options.net ? c->options.net->model : m->model;
+        c->part = control_part_named(name);
         if (c->part == PART_COUNT || !c->owner->parts[c->part].present)
             return FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no %s; name a ControlNet with --control-net",
-                        c->owner->source.name, c->options.part ? c->options.part : "controlnet");
+                        c->owner->source.name, name);
     }
     return true;
 }
@@ -107,10 +115,11 @@ static bool run_locked(gesso_model *m, request *r, int count, const picture_sink
     if (!open_pipeline(m, err) || !find_models(m, r, err) || !check_request_suits(r, m->model, err) ||
         (refiner && !open_pipeline(refiner, err)))
         return false;
-    const bool ok =
-        begin_addons(m, r, err) &&
-        (m->model->family->upscales ? upscale(m->pipeline, r, count, sink, err)
-                                    : paint(m->pipeline, refiner ? refiner->pipeline : NULL, r, count, sink, err));
+    bool ok = begin_addons(m, r, err);
+    if (ok && m->model->family->upscales)
+        ok = upscale(m->pipeline, r, count, sink, err);
+    else if (ok)
+        ok = paint(m->pipeline, refiner ? refiner->pipeline : NULL, r, count, sink, err);
     return end_addons(m, ok, err);
 }
 
