@@ -108,7 +108,7 @@ bool picture_options_read(request *r, gesso_error *err) {
 }
 
 static int in_proportion(int side, int given, int of_given) {
-    return (int)fmax(round((double)side * given / of_given), 1);
+    return (int)clamp64(llround((double)side * given / of_given), 1, INT32_MAX);
 }
 
 bool picture_options_fit(request *r, gesso_error *err) {
@@ -118,6 +118,6 @@ bool picture_options_fit(request *r, gesso_error *err) {
     if (!o->height) o->height = in_proportion(picture->height, o->width, picture->width);
     return (o->width <= MAX_PICTURE_SIDE && o->height <= MAX_PICTURE_SIDE) ||
            FAIL(err, GESSO_INVALID_ARGUMENT,
-                "the picture is %dx%d, but a side goes up to %d; make it smaller with -W or -H", o->width, o->height,
-                MAX_PICTURE_SIDE);
+                "the picture would be %dx%d, but a side goes up to %d; make it smaller with -W or -H", o->width,
+                o->height, MAX_PICTURE_SIDE);
 }

@@ -173,6 +173,7 @@ def test_case_22_what_cannot_be_upscaled_is_refused(quick_of, model, flags, stat
         (("-i", "a.png", "--strength", 0.1), "takes none of the 2 steps"),
         (("-i", "a.png", "--background", "pink"), "white, black or a colour"),
         (("-i", "long.png"), "make it smaller with -W"),
+        (("-i", "longer.png", "-H", 8192), "make it smaller with -W"),  # a width past 32 bits
         (("--refiner-at", 0.5), "needs --refiner"),
         (("--refiner", "refiner"), "their VAEs differ"),
         (("--refiner", "refiner", "--refiner-at", 80), "from 0 to 1"),
@@ -188,6 +189,7 @@ def test_a_bad_setting_is_refused_before_the_model_runs(quick, quick_of, flags, 
     saved("a.png", photograph())
     saved("mask.png", box_mask(56, 40, 0, 0, 9, 9))
     Image.new("RGB", (8193, 1)).save("long.png")
+    Image.new("L", (300_000, 1)).save("longer.png")
     Path("refiner").symlink_to(quick_of("refiner"))
     done = run("generate", "-m", quick, *BRIEF, *flags)
     assert done.returncode == USAGE and words in done.stderr and "sampling" not in done.stderr
