@@ -51,6 +51,8 @@ static bool stop_at_first(void *user, const gesso_image *image, int index) {
 
 // Each step of one batch is a run.
 static void time_picture(const settings *s, gesso_model *model, benchmark *b) {
+    if (b->warmup + b->runs > MAX_STEPS)
+        quit(EXIT_USAGE, "each run is a step of one picture, so --warmup and --runs come to at most %d", MAX_STEPS);
     gesso_generate_options options = generate_options(s);
     options.prompt = "a red house on a green hill at sunset";
     options.steps = b->warmup + b->runs;
@@ -126,8 +128,8 @@ static json_t *summarise(const settings *s, timed_stage *stage) {
 }
 
 void run_bench(const settings *s) {
-    if (s->warmup < 0 || s->warmup > MAX_RUNS || s->runs > MAX_RUNS)
-        quit(EXIT_USAGE, "--warmup and --runs go up to %d", MAX_RUNS);
+    if (s->warmup < 0 || s->warmup > MAX_RUNS) quit(EXIT_USAGE, "--warmup goes from 0 to %d", MAX_RUNS);
+    if (s->runs > MAX_RUNS) quit(EXIT_USAGE, "--runs goes from 1 to %d", MAX_RUNS);
     benchmark b = {.warmup = (int)s->warmup, .runs = s->runs ? s->runs : 3};
     for (size_t i = 0; i < COUNT_OF(b.stages); i++) b.stages[i].seconds = must(calloc(b.runs, sizeof(double)));
     gesso_open_options options = open_options(s);

@@ -10,7 +10,7 @@
 #define DEFAULT_UPSCALER "stabilityai/stable-diffusion-x4-upscaler"
 
 enum { EXIT_FAILED = 1, EXIT_USAGE = 2, EXIT_INTERRUPTED = 130 };
-enum { MAX_TENSORS = 288, PATH_BYTES = 4096 };
+enum { MAX_STEPS = 1000, MAX_TENSORS = 288, PATH_BYTES = 4096 };
 
 typedef struct {
     char chars[PATH_BYTES];
@@ -79,6 +79,8 @@ void print_help(const command *c);
 void set_flag(settings *s, const char *name, const char *value);
 // As if it were on the command line. `index` counts the values of a flag that is repeated.
 void give_flag(settings *s, const char *name, int index, const char *value);
+// Frees the lists that those two have given `s` since it was copied from other settings.
+void free_own_lists(const settings *s, const settings *copied);
 bool is_repeatable(const char *name);
 bool was_given(const settings *s, const char *name);
 // For a NUMBER flag.
@@ -188,6 +190,8 @@ gesso_generate_options generate_options(const settings *s);
 // Whether pictures get new names in a folder.
 bool names_folder(const settings *s);
 file_name picture_name(const settings *s, int index, int *next);
+// For settings with --save-latents.
+file_name latents_name(const settings *s, int index);
 void check_outputs(const settings *s, int count);
 // Paints and saves the pictures from number `first` on.
 void paint_pictures(painter *p, const settings *s, gesso_generate_options *options, int first, int count);

@@ -19,8 +19,8 @@ static json_t *describe_card(const gesso_device *d, bool print) {
         printf("%s:%d: %s, sm_%d, %s\n", d->name, d->number, d->description, d->generation,
                label_bytes((double)d->memory_bytes).chars);
     if (print && !d->usable) printf("%s: not usable: %s\n", d->name, d->description);
-    return json_pack("{s:s, s:i, s:b, s:o, s:i, s:I}", "name", d->name, "number", d->number, "usable", d->usable,
-                     "description", json_text(d->description), "generation", d->generation, "memory_bytes",
+    return json_pack("{s:s, s:n, s:i, s:b, s:o, s:i, s:I}", "name", d->name, "isa", "number", d->number, "usable",
+                     d->usable, "description", json_text(d->description), "generation", d->generation, "memory_bytes",
                      (json_int_t)d->memory_bytes);
 }
 

@@ -50,6 +50,10 @@ file_name picture_name(const settings *s, int index, int *next) {
     }
 }
 
+file_name latents_name(const settings *s, int index) {
+    return numbered(s->save_latents, index + 1, s->count > 1);
+}
+
 gesso_generate_options generate_options(const settings *s) {
     gesso_generate_options o;
     gesso_generate_options_init(&o);
@@ -77,7 +81,7 @@ void check_outputs(const settings *s, int count) {
     if (s->prefix && strchr(s->prefix, '/')) quit(EXIT_USAGE, "--prefix is part of a name; give the folder with -o");
     check(gesso_image_check_path(picture_name(s, 0, &next).chars, &error), &error);
     if (s->preview) check(gesso_image_check_path(s->preview, &error), &error);
-    if (s->save_latents) check(gesso_check_writable(numbered(s->save_latents, 1, count > 1).chars, &error), &error);
+    if (s->save_latents) check(gesso_check_writable(latents_name(s, 0).chars, &error), &error);
 }
 
 typedef struct {
@@ -132,9 +136,7 @@ static bool save_picture(void *user, const gesso_image *image, int index) {
     gesso_error error;
     index += run->first;
     const file_name name = save_as_next(p, s, image, index);
-    if (s->save_latents)
-        check(gesso_tensor_save(&image->latents, numbered(s->save_latents, index + 1, s->count > 1).chars, &error),
-              &error);
+    if (s->save_latents) check(gesso_tensor_save(&image->latents, latents_name(s, index).chars, &error), &error);
     if (p->on_saved) p->on_saved(p->user, index, name.chars);
     const double seconds = seconds_now() - run->started;
     run->started += seconds;
@@ -187,6 +189,7 @@ void run_generate(const settings *flags) {
     else
         run_one_prompt(&s);
     release_inputs();
+    free_own_lists(&s, flags);
     gesso_parameters_free(s.original);
 }
 

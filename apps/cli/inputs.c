@@ -49,6 +49,13 @@ static int parse_counts(const char *text, int *values, int limit) {
     return count;
 }
 
+// For a NUMBER flag whose option is an int. The library checks the range.
+static int whole_or(const char *flag, double value, int usual) {
+    if (isnan(value)) return usual;
+    if (value != trunc(value)) quit(EXIT_USAGE, "--%s takes a whole number, not %g", flag, value);
+    return (int)fmax(fmin(value, INT32_MAX), INT32_MIN);
+}
+
 static void choose_mask(const settings *s, gesso_generate_options *o) {
     const int margins = s->outpaint ? parse_counts(s->outpaint, o->outpaint, 4) : 4;
     if (margins != 1 && margins != 4)
@@ -60,7 +67,7 @@ static void choose_mask(const settings *s, gesso_generate_options *o) {
     o->mask_blur = (float)given_or(s->mask_blur, o->mask_blur);
     o->mask_fill = (gesso_fill)choose("mask-fill", s->mask_fill, "original|blur|noise|nothing");
     o->only_masked = s->only_masked;
-    o->mask_padding = (int)fmax(fmin(given_or(s->mask_padding, o->mask_padding), INT32_MAX), INT32_MIN);
+    o->mask_padding = whole_or("mask-padding", s->mask_padding, o->mask_padding);
 }
 
 // One value serves every ControlNet.
@@ -144,8 +151,6 @@ static void check_company(const settings *s) {
     if (s->strength < 0) quit(EXIT_USAGE, "--strength goes from 0 to 1");
     if (s->hires_scale < 1) quit(EXIT_USAGE, "--hires-scale must be at least 1");
     if (s->quality > 100) quit(EXIT_USAGE, "--quality goes from 1 to 100");
-    if (s->noise_level != trunc(s->noise_level) && !isnan(s->noise_level))
-        quit(EXIT_USAGE, "--noise-level takes a whole number");
     choose("format", s->picture_format, "png|jpg|jpeg|webp");
 }
 
@@ -162,7 +167,7 @@ void choose_inputs(const settings *s, gesso_generate_options *o) {
     o->hires_strength = given_or(s->hires_strength, o->hires_strength);
     o->hires_steps = s->hires_steps;
     o->hires_upscaler = s->hires_upscaler;
-    o->noise_level = (int)fmax(fmin(given_or(s->noise_level, o->noise_level), INT32_MAX), INT32_MIN);
+    o->noise_level = whole_or("noise-level", s->noise_level, o->noise_level);
     if (s->tile_size) o->tile_size = s->tile_size;
     if (s->batch_size) o->batch_size = s->batch_size;
 }

@@ -7,7 +7,7 @@
 static const command COMMANDS[] = {
     {"generate", GENERATE | PAINT, "-p PROMPT [-m MODEL] [-i PICTURE [--mask MASK]] [-o FILE.png]",
      "Paint a picture from a prompt, or repaint one", run_generate},
-    {"upscale", GENERATE | UPSCALE, "-m MODEL -i PICTURE -p PROMPT [-o FILE.png]",
+    {"upscale", GENERATE | UPSCALE, "-i PICTURE [-m MODEL] [-p PROMPT] [-o FILE.png]",
      "Enlarge a picture with the x4 diffusion upscaler", run_upscale},
     {"serve", SERVE, "[-m MODEL] [--models DIR] [--port N]",
      "Run a studio for the browser, and A1111's and OpenAI's APIs", run_serve},
@@ -20,7 +20,7 @@ static const command COMMANDS[] = {
     {"convert", CONVERT, "-m MODEL --to onnx|diffusers|safetensors -o PATH", "Write a model for other tools",
      run_convert},
     {"refit", REFIT, "-m ENGINE --weights FILE -o FILE.gesso", "Replace some of an engine's weights", run_refit},
-    {"devices", DEVICES, "", "List the devices and instruction sets", run_devices},
+    {"devices", DEVICES, "[--check]", "List the devices and instruction sets", run_devices},
 };
 
 static void print_overview(FILE *to) {
@@ -30,11 +30,15 @@ static void print_overview(FILE *to) {
                 "  gesso generate -m demo -p \"a red house on a green hill at sunset\"\n");
 }
 
+static const command *command_named(const char *name) {
+    for (const command *c = COMMANDS; c < COMMANDS + COUNT_OF(COMMANDS); c++)
+        if (strcmp(c->name, name) == 0) return c;
+    if (*name == '-') quit(EXIT_USAGE, "a command comes before the flags, as in 'gesso generate'; see 'gesso --help'");
+    quit(EXIT_USAGE, "there is no command '%s'; see 'gesso --help'", name);
+}
+
 static void dispatch(int argc, char **argv) {
-    const command *c = COMMANDS;
-    while (strcmp(c->name, argv[0]) != 0)
-        if (++c == COMMANDS + COUNT_OF(COMMANDS))
-            quit(EXIT_USAGE, "there is no command '%s'; see 'gesso --help'", argv[0]);
+    const command *c = command_named(argv[0]);
     static settings s; // its lists last to the end
     s = parse_options(c, argc, argv);
     console_begin(&s);
@@ -49,12 +53,14 @@ int main(int argc, char **argv) {
         print_overview(stderr);
         return EXIT_USAGE;
     }
-    if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0)
+    if (strcmp(argv[1], "help") == 0 && argc > 2)
+        print_help(command_named(argv[2]));
+    else if (strcmp(argv[1], "--help") == 0 || strcmp(argv[1], "-h") == 0 || strcmp(argv[1], "help") == 0)
         print_overview(stdout);
     else if (strcmp(argv[1], "--version") == 0)
         printf("gesso %s\n", gesso_version());
     else
         dispatch(argc - 1, argv + 1);
-    if (fflush(stdout) != 0) quit(EXIT_FAILED, "cannot write to standard output");
+    if (fflush(stdout) != 0 || ferror(stdout)) quit(EXIT_FAILED, "cannot write to standard output");
     return EXIT_SUCCESS;
 }

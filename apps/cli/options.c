@@ -26,7 +26,7 @@ static const option_entry OPTIONS[] = {
 #include "options.def"
 };
 
-enum { OPTION_COUNT = COUNT_OF(OPTIONS), FIRST_CODE = 256, LOOSE_ARGUMENT = 1 };
+enum { OPTION_COUNT = COUNT_OF(OPTIONS), FIRST_CODE = 256, LOOSE_ARGUMENT = 1, MAX_NAME_BYTES = 64 };
 _Static_assert(COUNT_OF(OPTIONS) <= MAX_OPTIONS, "settings.given is too short");
 
 void print_help(const command *c) {
@@ -68,6 +68,10 @@ static bool parse_truth(const option_entry *o, const char *text) {
     return false;
 }
 
+static const void *field_of(const settings *s, const option_entry *o) {
+    return (const char *)s + o->offset;
+}
+
 static void append(string_list *list, const char *item) {
     list->items = must(realloc(list->items, (list->count + 1) * sizeof *list->items));
     list->items[list->count++] = item;
@@ -85,19 +89,15 @@ static void store(settings *s, const option_entry *o, const char *text) {
     }
 }
 
-static void store_given(settings *s, const option_entry *o, const char *text) {
-    store(s, o, text);
-    s->given[o - OPTIONS] = true;
-}
-
 static void store_loose(const command *c, settings *s, const char *text) {
     if (s->shapes_from.count)
         append(&s->shapes_from, text);
     else if (c->id == INSPECT && !s->model)
         s->model = text;
+    else if (c->id & GENERATE)
+        quit(EXIT_USAGE, "'%s' belongs to no flag; put the prompt in quotes, after -p", text);
     else
-        quit(EXIT_USAGE, "'%s' belongs to no flag%s", text,
-             c->id & GENERATE ? "; put the prompt in quotes, after -p" : "");
+        quit(EXIT_USAGE, "'%s' belongs to no flag; the usage is 'gesso %s %s'", text, c->name, c->arguments);
 }
 
 // What getopt_long returns for it.
@@ -114,6 +114,32 @@ static const option_entry *entry_for(const command *c, int code) {
 // getopt_long takes abbreviations, which a later flag could make ambiguous. Scripts are safer without them.
 static bool is_spelled_out(const char *word, const option_entry *o) {
     return strncmp(word, "--", 2) != 0 || strcspn(word + 2, "=") == strlen(o->name);
+}
+
+// Catches -steps, which getopt_long would read as -s with the value "teps", and --cfg_scale.
+static void refuse_near_miss(const command *c, const char *word) {
+    const int dashes = (int)strspn(word, "-"), length = (int)strcspn(word, "=");
+    char name[MAX_NAME_BYTES];
+    snprintf(name, sizeof name, "%.*s", length - dashes, word + dashes);
+    for (char *underscore; (underscore = strchr(name, '_'));) *underscore = '-';
+    for (const option_entry *o = OPTIONS; o < OPTIONS + OPTION_COUNT; o++) {
+        if (!(o->commands & c->id) || strcmp(o->name, name) != 0) continue;
+        if (dashes != 2 || memchr(word, '_', length))
+            quit(EXIT_USAGE, "'gesso %s' has no flag %.*s; write --%s", c->name, length, word, name);
+        if (o->kind == FLAG && word[length]) quit(EXIT_USAGE, "--%s takes no value", name);
+    }
+}
+
+// `code` is what getopt_long has just made of `word`.
+static void store_flag(const command *c, settings *s, int code, const char *word) {
+    const bool lacks_value = code == ':';
+    const option_entry *o = entry_for(c, lacks_value ? optopt : code);
+    refuse_near_miss(c, word);
+    if (!o || !is_spelled_out(word, o))
+        quit(EXIT_USAGE, "'gesso %s' has no flag %s; see 'gesso %s --help'", c->name, word, c->name);
+    if (lacks_value) quit(EXIT_USAGE, "%s needs a value", word);
+    store(s, o, o->kind == FLAG ? NULL : optarg);
+    s->given[o - OPTIONS] = true;
 }
 
 static settings default_settings(void) {
@@ -135,15 +161,10 @@ settings parse_options(const command *c, int argc, char **argv) {
 
     settings s = default_settings();
     for (int at = 1, code; (code = getopt_long(argc, argv, letters, names, NULL)) != -1; at = optind) {
-        const option_entry *o = entry_for(c, code);
         if (code == LOOSE_ARGUMENT)
             store_loose(c, &s, optarg);
-        else if (o && is_spelled_out(argv[at], o))
-            store_given(&s, o, o->kind == FLAG ? NULL : optarg);
-        else if (code == ':')
-            quit(EXIT_USAGE, "%s needs a value", argv[at]);
         else
-            quit(EXIT_USAGE, "'gesso %s' has no flag %s; see 'gesso %s --help'", c->name, argv[at], c->name);
+            store_flag(c, &s, code, argv[at]);
     }
     for (int at = optind; at < argc; at++) store_loose(c, &s, argv[at]);
     return s;
@@ -176,6 +197,14 @@ void give_flag(settings *s, const char *name, int index, const char *value) {
     else
         set_flag(s, name, value);
     s->given[o - OPTIONS] = true;
+}
+
+void free_own_lists(const settings *s, const settings *copied) {
+    for (const option_entry *o = OPTIONS; o < OPTIONS + OPTION_COUNT; o++) {
+        if (o->kind != LIST) continue;
+        const string_list *own = field_of(s, o), *shared = field_of(copied, o);
+        if (own->items != shared->items) free(own->items);
+    }
 }
 
 bool is_repeatable(const char *name) {
@@ -221,7 +250,7 @@ static uint64_t mix_string(uint64_t hash, const char *string) {
 static uint64_t mix_value(uint64_t hash, const option_entry *o, const settings *s) {
     static const size_t SIZES[] = {
         [FLAG] = sizeof(bool), [COUNT] = sizeof(int), [INTEGER] = sizeof(int64_t), [NUMBER] = sizeof(double)};
-    const void *field = (const char *)s + o->offset;
+    const void *field = field_of(s, o);
     if (o->kind == STRING) return mix_string(hash, *(const char *const *)field);
     if (o->kind != LIST) return mix(hash, field, SIZES[o->kind]);
     const string_list *list = field;

@@ -100,9 +100,6 @@ static void add_job(job_list *jobs, const settings *flags, const char *line, int
     if (j.count > MAX_PICTURES - jobs->pictures)
         quit(EXIT_USAGE, "this is past the limit of %d pictures", MAX_PICTURES);
     if (s->output == flags->output) j.first = jobs->pictures;
-    for (const job *other = jobs->items; s->output != flags->output && other < jobs->items + jobs->count; other++)
-        if (other->settings.output != flags->output && !strcmp(other->settings.output, s->output) && !names_folder(s))
-            quit(EXIT_USAGE, "line %d has the same \"output\"", other->line);
     generate_options(s);
     const bool own_files =
         s->output != flags->output || s->prefix != flags->prefix || s->save_latents != flags->save_latents;
@@ -110,6 +107,29 @@ static void add_job(job_list *jobs, const settings *flags, const char *line, int
     jobs->items = must(realloc(jobs->items, (jobs->count + 1) * sizeof j));
     jobs->items[jobs->count++] = j;
     jobs->pictures += j.count;
+}
+
+// `writers` has the line that writes each path. `key` is the setting that names it.
+static void reserve_path(json_t *writers, const char *path, const job *j, const char *key) {
+    const json_t *other = json_object_get(writers, path);
+    if (other)
+        quit(EXIT_USAGE, "line %d has the same \"%s\": both would write %s", (int)json_integer_value(other), key, path);
+    json_object_set_new_nocheck(writers, path, must(json_integer(j->line)));
+}
+
+static void check_distinct_files(const job_list *jobs) {
+    json_t *writers = must(json_object());
+    for (const job *j = jobs->items; j < jobs->items + jobs->count; j++) {
+        const settings *s = &j->settings;
+        const bool named = !names_folder(s);
+        blame("%s, line %d", s->prompt_file, j->line);
+        for (int index = j->first; index < j->first + j->count; index++) {
+            if (named) reserve_path(writers, picture_name(s, index, NULL).chars, j, "output");
+            if (s->save_latents) reserve_path(writers, latents_name(s, index).chars, j, "save_latents");
+        }
+    }
+    blame(NULL);
+    json_decref(writers);
 }
 
 static job_list read_jobs(const settings *flags, char *text) {
@@ -127,6 +147,7 @@ static job_list read_jobs(const settings *flags, char *text) {
     // Names are numbered where the whole file makes several pictures.
     for (job *j = jobs.items; j < jobs.items + jobs.count; j++)
         if (j->settings.output == flags->output) j->settings.count = jobs.pictures;
+    check_distinct_files(&jobs);
     return jobs;
 }
 
@@ -196,6 +217,7 @@ void run_prompt_file(const settings *flags) {
     gesso_close(p.model);
     print_json(flags, json_pack("{s:o, s:o, s:f}", "pictures", p.pictures, "finished_earlier", earlier, "peak_memory",
                                 peak_memory()));
+    for (int i = 0; i < jobs.count; i++) free_own_lists(&jobs.items[i].settings, flags);
     json_decref(jobs.kept);
     free(jobs.items);
     gesso_text_free(text);

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_SIGMAS = 1001 };
+enum { MAX_SIGMAS = MAX_STEPS + 1 };
 
 // Whether a flag with two values has the second.
 static bool is_second(const char *flag, const char *value, const char *first, const char *second) {

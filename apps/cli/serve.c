@@ -36,7 +36,7 @@ static void announce(const void *flags, const char *url, const char *model) {
     const settings *s = flags;
     note("%s is ready. Open this address in a browser, or give it to a client; Ctrl-C stops the server", model);
     if (!s->json) puts(url);
-    print_json(s, json_pack("{s:s, s:s}", "url", url, "model", model));
+    print_json(s, json_pack("{s:s, s:o}", "url", url, "model", json_text(model)));
     fflush(stdout);
 }
 

@@ -52,7 +52,7 @@ static bool describe_weights(const checkpoint *c, file_record *r, gesso_error *e
     dtype commonest = DTYPE_NONE;
     for (const named_tensor *t = c->tensors; t < c->tensors + c->count; t++) {
         const dtype type = t->view.type.dtype;
-        const double count = (double)element_count(&t->view); // a header may claim more than an integer can sum
+        const double count = (double)element_count(&t->view);
         total += count;
         values[type] += count;
         if (values[type] > values[commonest]) commonest = type;

@@ -8,7 +8,7 @@
 typedef struct {
     const vae_config *vae;
     const network *whole;
-    network trunk, crown; // for tiles: the layers that see the whole picture, and the rest, which see a tile
+    network trunk, crown; // its two halves, for tiles: see vae.h
     session *session;
     const observer *observer;
 } decoder;

@@ -34,6 +34,12 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" 
         (("--isa", "mmx"), "portable"),
         (("--disable-pass", "all"), "hoist"),
         (("--colour",), "--colour"),
+        (("-steps", 3), "no flag -steps; write --steps"),
+        (("--cfg_scale=3",), "no flag --cfg_scale; write --cfg-scale"),
+        (("--json=true",), "--json takes no value"),
+        (("--sampl",), "no flag --sampl"),
+        (("--sampler",), "--sampler needs a value"),
+        (("-n",), "-n needs a value"),
         (("-o", "a.bmp"), ".png"),
     ],
     ids=lambda value: str(value)[:24],
@@ -41,6 +47,20 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" 
 def test_wrong_usage(toy, flags, words):
     assert words in refusal("generate", "-m", toy, *QUICK, *flags, status=USAGE)
     assert not os.listdir()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (("-p", "a house"), "a command comes before the flags"),
+        (("help", "paint"), "no command 'paint'"),
+        (("compile", "demo"), "the usage is 'gesso compile -m MODEL"),
+        (("bench", "-m", "demo", "--runs", 1000), "--warmup and --runs come to at most 1000"),
+        (("bench", "-m", "demo", "--warmup", -1), "--warmup goes from 0"),
+    ],
+)
+def test_wrong_usage_of_a_command(arguments, words):
+    assert words in refusal(*arguments, status=USAGE)
 
 
 def test_a_missing_model():

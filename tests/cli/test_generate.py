@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from tests.cli.pictures import pixels_of
-from tests.cli.support import QUICK, command, run
+from tests.cli.support import FAILURE, QUICK, command, run
 from tools.program import gesso
 
 
@@ -62,6 +62,13 @@ def test_a_new_name_never_replaces_a_file(toy):
     assert Path("gesso-00001.png").read_text() == "mine"
 
 
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="there is no /dev/full")
+def test_a_name_that_cannot_be_printed_is_a_failure(quick):
+    with open("/dev/full", "w") as full:
+        done = subprocess.run(command("generate", "-m", quick, *QUICK), stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == FAILURE and "cannot write to standard output" in done.stderr
+
+
 def test_a_random_seed_is_printed_and_counts_up(toy):
     done = run("generate", "-m", toy, "-p", "a", "--steps", 1, "-b", 2, "-o", "a.png")
     first, second = map(int, re.findall(r"seed (\d+)", done.stderr))
@@ -95,6 +102,15 @@ def test_progress_is_plain_lines_elsewhere(toy):
     plain = run("generate", "-m", toy, *QUICK).stderr
     assert "sampling: 1/1" in plain and "\033" not in plain
     assert run("generate", "-m", toy, *QUICK, "-q").stderr == ""
+
+
+def test_help_takes_a_command():
+    assert "--prompt" in run("help", "generate").stdout
+
+
+def test_every_device_has_an_isa_though_a_cards_is_null():
+    devices = gesso("devices")["devices"]
+    assert {(device["name"], device["isa"] is None) for device in devices} == {("cpu", False), ("cuda", True)}
 
 
 def test_bench_profiles_each_layer_of_a_picture(toy):

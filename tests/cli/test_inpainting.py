@@ -99,6 +99,7 @@ def test_outpainting_keeps_the_picture_and_paints_the_margins(quick_of, family):
         (("-i", "photo.png", "--outpaint", "8,8"), "LEFT,TOP,RIGHT,BOTTOM"),
         ((*GIVEN, "--mask-fill", "grey"), "original|blur|noise|nothing"),
         ((*GIVEN, "--mask-blur", -1), "from 0 to 256"),
+        ((*GIVEN, "--only-masked", "--mask-padding", 1.5), "--mask-padding takes a whole number"),
     ],
 )
 def test_a_bad_mask_is_refused_before_the_model_is_opened(flags, words):

@@ -169,6 +169,20 @@ def test_a_bad_line_is_named_before_any_picture(toy, line, words):
     assert said.startswith("gesso: p.jsonl, line 3: ") and words in said and not list(Path().glob("*.png"))
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "flags", "path"),
+    [
+        ({"output": "a.png", "count": 2}, {"output": "a-1.png"}, (), "a-1.png"),
+        ({}, {"output": "a-1.png"}, ("-o", "a.png"), "a-1.png"),
+        ({"output": "a.png"}, {"output": "b.png"}, ("--save-latents", "a.npy"), "a.npy"),
+    ],
+)
+def test_no_line_writes_over_anothers_file(toy, first, second, flags, path):
+    Path("p.jsonl").write_text(f"{json.dumps(first)}\n{json.dumps(second)}")
+    said = refusal("generate", "-m", toy, *TINY, "-p", "a", "--prompt-file", "p.jsonl", *flags, status=USAGE)
+    assert "line 2: line 1 has the same" in said and f"both would write {path}" in said
+
+
 def test_a_stopped_run_goes_on_where_it_left_off(toy):
     lines = [{"prompt": "a"}, {"prompt": "a"}, {"prompt": "slow", "steps": 1000, "width": 256, "height": 256}]
     Path("prompts.txt").write_text("\n".join(map(json.dumps, lines)))
