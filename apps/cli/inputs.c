@@ -49,6 +49,13 @@ static int parse_counts(const char *text, int *values, int limit) {
     return count;
 }
 
+// For a NUMBER flag whose option is an int. The library checks the range.
+static int whole_or(const char *flag, double value, int usual) {
+    if (isnan(value)) return usual;
+    if (value != trunc(value)) quit(EXIT_USAGE, "--%s takes a whole number, not %g", flag, value);
+    return (int)fmax(fmin(value, INT32_MAX), INT32_MIN);
+}
+
 static void choose_mask(const settings *s, gesso_generate_options *o) {
     const int margins = s->outpaint ? parse_counts(s->outpaint, o->outpaint, 4) : 4;
     if (margins != 1 && margins != 4)
@@ -60,7 +67,7 @@ static void choose_mask(const settings *s, gesso_generate_options *o) {
     o->mask_blur = (float)given_or(s->mask_blur, o->mask_blur);
     o->mask_fill = (gesso_fill)choose("mask-fill", s->mask_fill, "original|blur|noise|nothing");
     o->only_masked = s->only_masked;
-    o->mask_padding = (int)fmax(fmin(given_or(s->mask_padding, o->mask_padding), INT32_MAX), INT32_MIN);
+    o->mask_padding = whole_or("mask-padding", s->mask_padding, o->mask_padding);
 }
 
 // One value serves every ControlNet.
@@ -109,6 +116,7 @@ static void choose_controls(const settings *s, gesso_generate_options *o) {
     static const char *const OWN_PARTS[GESSO_MAX_CONTROLS] = {"controlnet",   "controlnet_2", "controlnet_3",
                                                               "controlnet_4", "controlnet_5", "controlnet_6",
                                                               "controlnet_7", "controlnet_8"};
+    const char *usual_filter = s->canny ? "canny" : "none";
     const int count = count_controls(s);
     if (count > GESSO_MAX_CONTROLS) quit(EXIT_USAGE, "a run takes up to %d ControlNets", GESSO_MAX_CONTROLS);
     for (int i = 0; i < count; i++) {
@@ -120,7 +128,7 @@ static void choose_controls(const settings *s, gesso_generate_options *o) {
         c->strength = number_for("control-strength", &s->control_strengths, i, count, c->strength);
         c->start = number_for("control-start", &s->control_starts, i, count, c->start);
         c->end = number_for("control-end", &s->control_ends, i, count, c->end);
-        choose_filter(filter ? filter : s->canny ? "canny" : "none", c);
+        choose_filter(filter ? filter : usual_filter, c);
         held.control_list[i] = c;
     }
     o->controls = held.control_list;
@@ -143,8 +151,6 @@ static void check_company(const settings *s) {
     if (s->strength < 0) quit(EXIT_USAGE, "--strength goes from 0 to 1");
     if (s->hires_scale < 1) quit(EXIT_USAGE, "--hires-scale must be at least 1");
     if (s->quality > 100) quit(EXIT_USAGE, "--quality goes from 1 to 100");
-    if (s->noise_level != trunc(s->noise_level) && !isnan(s->noise_level))
-        quit(EXIT_USAGE, "--noise-level takes a whole number");
     choose("format", s->picture_format, "png|jpg|jpeg|webp");
 }
 
@@ -161,7 +167,7 @@ void choose_inputs(const settings *s, gesso_generate_options *o) {
     o->hires_strength = given_or(s->hires_strength, o->hires_strength);
     o->hires_steps = s->hires_steps;
     o->hires_upscaler = s->hires_upscaler;
-    o->noise_level = (int)fmax(fmin(given_or(s->noise_level, o->noise_level), INT32_MAX), INT32_MIN);
+    o->noise_level = whole_or("noise-level", s->noise_level, o->noise_level);
     if (s->tile_size) o->tile_size = s->tile_size;
     if (s->batch_size) o->batch_size = s->batch_size;
 }
@@ -217,7 +223,7 @@ void attach_models(const settings *s, gesso_generate_options *options) {
     for (int i = 0; i < s->control_nets.count; i++) {
         o.control_pooling = choose_pooling(s, s->control_nets.count) >> i & 1;
         if (!held.nets[i]) check(gesso_open(s->control_nets.items[i], &o, &held.nets[i], &error), &error);
-        if (s->keep_parts && strcmp(gesso_model_part(held.nets[i], 0)->device, "cpu") == 0)
+        if (s->keep_parts && is_on_cpu(gesso_model_part(held.nets[i], 0)))
             check(gesso_load_part(held.nets[i], o.part, &error), &error);
         held.controls[i].net = held.nets[i];
     }

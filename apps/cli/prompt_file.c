@@ -19,19 +19,22 @@ typedef struct {
     json_t *kept; // the strings that the settings point to
 } job_list;
 
-// Any white space that editors leave, the no-break and the ideographic space too.
-static char *trim(char *line) {
+// The length of the white space at `start`, or just before `end`: any that editors leave, the no-break, ideographic and
+// zero-width spaces too.
+static size_t space_length(const char *start, const char *end, bool at_end) {
     static const char *const SPACES[] = {" ", "\t", "\f", "\v", "\u00a0", "\u3000", "\u200b"};
-    char *end = line + strlen(line);
-    for (size_t i = 0; i < COUNT_OF(SPACES);) {
-        const long length = (long)strlen(SPACES[i]);
-        if (end - line >= length && memcmp(line, SPACES[i], length) == 0)
-            line += length, i = 0;
-        else if (end - line >= length && memcmp(end - length, SPACES[i], length) == 0)
-            end -= length, i = 0;
-        else
-            i++;
+    for (size_t i = 0; i < COUNT_OF(SPACES); i++) {
+        const size_t length = strlen(SPACES[i]);
+        if ((size_t)(end - start) >= length && memcmp(at_end ? end - length : start, SPACES[i], length) == 0)
+            return length;
     }
+    return 0;
+}
+
+static char *trim(char *line) {
+    char *end = line + strlen(line);
+    for (size_t length; (length = space_length(line, end, false));) line += length;
+    for (size_t length; (length = space_length(line, end, true));) end -= length;
     *end = 0;
     return line;
 }
@@ -75,9 +78,12 @@ static void read_object(const char *line, settings *s, json_t *kept) {
         if (!is_picture_flag(flag))
             quit(EXIT_USAGE, "\"%s\" is not a setting of one picture; the keys are flags, such as \"negative_prompt\"",
                  key);
-        const bool repeated = json_is_array(value) && is_repeatable(flag);
-        for (int i = 0; i < (repeated ? (int)json_array_size(value) : !json_is_null(value)); i++)
-            give_flag(s, flag, i, flag_value(flag, repeated ? json_array_get(value, i) : value, kept));
+        if (json_is_array(value) && is_repeatable(flag)) {
+            for (size_t i = 0; i < json_array_size(value); i++)
+                give_flag(s, flag, (int)i, flag_value(flag, json_array_get(value, i), kept));
+        } else if (!json_is_null(value)) {
+            give_flag(s, flag, 0, flag_value(flag, value, kept));
+        }
     }
     if (!s->prompt) quit(EXIT_USAGE, "it has no \"prompt\"");
 }
@@ -94,9 +100,6 @@ static void add_job(job_list *jobs, const settings *flags, const char *line, int
     if (j.count > MAX_PICTURES - jobs->pictures)
         quit(EXIT_USAGE, "this is past the limit of %d pictures", MAX_PICTURES);
     if (s->output == flags->output) j.first = jobs->pictures;
-    for (const job *other = jobs->items; s->output != flags->output && other < jobs->items + jobs->count; other++)
-        if (other->settings.output != flags->output && !strcmp(other->settings.output, s->output) && !names_folder(s))
-            quit(EXIT_USAGE, "line %d has the same \"output\"", other->line);
     generate_options(s);
     const bool own_files =
         s->output != flags->output || s->prefix != flags->prefix || s->save_latents != flags->save_latents;
@@ -104,6 +107,29 @@ static void add_job(job_list *jobs, const settings *flags, const char *line, int
     jobs->items = must(realloc(jobs->items, (jobs->count + 1) * sizeof j));
     jobs->items[jobs->count++] = j;
     jobs->pictures += j.count;
+}
+
+// `writers` has the line that writes each path. `key` is the setting that names it.
+static void reserve_path(json_t *writers, const char *path, const job *j, const char *key) {
+    const json_t *other = json_object_get(writers, path);
+    if (other)
+        quit(EXIT_USAGE, "line %d has the same \"%s\": both would write %s", (int)json_integer_value(other), key, path);
+    json_object_set_new_nocheck(writers, path, must(json_integer(j->line)));
+}
+
+static void check_distinct_files(const job_list *jobs) {
+    json_t *writers = must(json_object());
+    for (const job *j = jobs->items; j < jobs->items + jobs->count; j++) {
+        const settings *s = &j->settings;
+        const bool named = !names_folder(s);
+        blame("%s, line %d", s->prompt_file, j->line);
+        for (int index = j->first; index < j->first + j->count; index++) {
+            if (named) reserve_path(writers, picture_name(s, index, NULL).chars, j, "output");
+            if (s->save_latents) reserve_path(writers, latents_name(s, index).chars, j, "save_latents");
+        }
+    }
+    blame(NULL);
+    json_decref(writers);
 }
 
 static job_list read_jobs(const settings *flags, char *text) {
@@ -121,6 +147,7 @@ static job_list read_jobs(const settings *flags, char *text) {
     // Names are numbered where the whole file makes several pictures.
     for (job *j = jobs.items; j < jobs.items + jobs.count; j++)
         if (j->settings.output == flags->output) j->settings.count = jobs.pictures;
+    check_distinct_files(&jobs);
     return jobs;
 }
 
@@ -190,6 +217,7 @@ void run_prompt_file(const settings *flags) {
     gesso_close(p.model);
     print_json(flags, json_pack("{s:o, s:o, s:f}", "pictures", p.pictures, "finished_earlier", earlier, "peak_memory",
                                 peak_memory()));
+    for (int i = 0; i < jobs.count; i++) free_own_lists(&jobs.items[i].settings, flags);
     json_decref(jobs.kept);
     free(jobs.items);
     gesso_text_free(text);

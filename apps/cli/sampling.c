@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_SIGMAS = 1001 };
+enum { MAX_SIGMAS = MAX_STEPS + 1 };
 
 // Whether a flag with two values has the second.
 static bool is_second(const char *flag, const char *value, const char *first, const char *second) {
@@ -24,10 +24,6 @@ static void parse_sigmas(const char *list, gesso_generate_options *o) {
         if (end == list || !strchr(SEPARATORS, *end))
             quit(EXIT_USAGE, "--sigmas takes a list such as 14.6,3,0.7,0, but has '%.20s'", list);
     }
-}
-
-double given_or(double value, double usual) {
-    return isnan(value) ? usual : value;
 }
 
 static void choose_shortcuts(const settings *s, gesso_generate_options *o) {

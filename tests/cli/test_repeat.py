@@ -63,7 +63,8 @@ def test_the_hashes_are_a1111s_and_follow_a_changed_file(file_of):
     ],
 )
 def test_our_own_picture_is_repeated_exactly(folder_of, flags):
-    lora("loha"), embedding("tiny")
+    lora("loha")
+    embedding("tiny")
     common = ("generate", "-m", folder_of("tiny"), "--lora-dir", ".", "--embedding-dir", "embeddings")
     gesso(*common, *SMALL, *flags, "-o", "a.png", "--save-latents", "a.npy")
     again = run(*common, "--from", "a.png", "-o", "b.png", "--save-latents", "b.npy")
@@ -168,12 +169,27 @@ def test_a_bad_line_is_named_before_any_picture(toy, line, words):
     assert said.startswith("gesso: p.jsonl, line 3: ") and words in said and not list(Path().glob("*.png"))
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "flags", "path"),
+    [
+        ({"output": "a.png", "count": 2}, {"output": "a-1.png"}, (), "a-1.png"),
+        ({}, {"output": "a-1.png"}, ("-o", "a.png"), "a-1.png"),
+        ({"output": "a.png"}, {"output": "b.png"}, ("--save-latents", "a.npy"), "a.npy"),
+    ],
+)
+def test_no_line_writes_over_anothers_file(toy, first, second, flags, path):
+    Path("p.jsonl").write_text(f"{json.dumps(first)}\n{json.dumps(second)}")
+    said = refusal("generate", "-m", toy, *TINY, "-p", "a", "--prompt-file", "p.jsonl", *flags, status=USAGE)
+    assert "line 2: line 1 has the same" in said and f"both would write {path}" in said
+
+
 def test_a_stopped_run_goes_on_where_it_left_off(toy):
     lines = [{"prompt": "a"}, {"prompt": "a"}, {"prompt": "slow", "steps": 1000, "width": 256, "height": 256}]
     Path("prompts.txt").write_text("\n".join(map(json.dumps, lines)))
     arguments = command("generate", "-m", toy, *TINY, "--prompt-file", "prompts.txt", "-o", "out/", "-q")
     with subprocess.Popen(arguments, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as painter:
-        painter.stdout.readline(), painter.stdout.readline()
+        painter.stdout.readline()
+        painter.stdout.readline()
         painter.send_signal(signal.SIGINT)
     assert painter.returncode == 130
 
