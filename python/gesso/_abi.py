@@ -3,6 +3,7 @@
 Each class has the name of its C type, and tests/python/test_abi.py compares the two.
 """
 
+from collections.abc import Iterator
 from ctypes import (
     CDLL,
     CFUNCTYPE,
@@ -22,6 +23,7 @@ from ctypes import (
     c_void_p,
 )
 from importlib import resources
+from itertools import count, takewhile
 from typing import Any, ClassVar
 
 from gesso import errors
@@ -212,6 +214,10 @@ class ModelInfo(Structure):
     )
 
 
+class Part(Structure):
+    _fields_ = (("name", c_char_p), ("weight_bytes", c_size_t), ("reserved_bytes", c_size_t), ("device", c_char_p))
+
+
 class Port(Structure):
     _fields_ = (
         ("name", c_char_p),
@@ -351,7 +357,8 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "gesso_set_loras": (Status, ModelPointer, POINTER(Lora), c_size_t),
     "gesso_load_part": (Status, ModelPointer, c_char_p),
     "gesso_model_describe": (POINTER(ModelInfo), ModelPointer),
-    "gesso_part_input": (POINTER(Port), c_void_p, c_size_t),
+    "gesso_model_part": (POINTER(Part), ModelPointer, c_size_t),
+    "gesso_part_input": (POINTER(Port), POINTER(Part), c_size_t),
     "gesso_text_decode": (Status, c_void_p, c_size_t, POINTER(c_char_p), POINTER(c_bool)),
     "gesso_text_free": (None, c_char_p),
     "gesso_generate_check": (Status, POINTER(GenerateOptions)),
@@ -364,7 +371,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "gesso_device_get": (c_bool, c_size_t, POINTER(Device)),
     "gesso_context_create": (Status, ModelPointer, c_char_p, POINTER(c_void_p)),
     "gesso_context_destroy": (None, c_void_p),
-    "gesso_context_part": (c_void_p, c_void_p),
+    "gesso_context_part": (POINTER(Part), c_void_p),
     "gesso_context_bind": (Status, c_void_p, POINTER(Tensor), c_size_t),
     "gesso_context_output": (POINTER(Tensor), c_void_p, c_size_t),
     "gesso_context_run": (Status, c_void_p, POINTER(Tensor), c_size_t, POINTER(Tensor), c_size_t),
@@ -379,7 +386,8 @@ def _load() -> CDLL:
         raise ImportError(f"gesso's library does not load; docs/install.md lists what it needs: {reason}") from None
     for name, (result, *arguments) in PROTOTYPES.items():
         function = getattr(loaded, name)
-        function.restype, function.argtypes = result, arguments + [POINTER(Error)] * (result is Status)
+        function.restype = result
+        function.argtypes = [*arguments, POINTER(Error)] if result is Status else arguments
     return loaded
 
 
@@ -388,6 +396,11 @@ library = _load()
 
 def text(string: bytes) -> str:
     return string.decode(errors="replace")
+
+
+def entries(function: Any, owner: object) -> Iterator[Any]:
+    """Of one of the library's lists, which end with NULL."""
+    return (entry.contents for entry in takewhile(bool, (function(owner, index) for index in count())))
 
 
 def call(function: Any, *arguments: object) -> None:

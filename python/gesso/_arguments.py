@@ -7,7 +7,7 @@ from typing import Any
 from PIL import Image
 
 from gesso._model import ModelInfo, Request
-from gesso._options import integer, wrong_type
+from gesso._options import integer, listed, wrong_type
 from gesso.errors import UnsupportedError
 from gesso.generator import draw_seeds
 from gesso.pictures import as_pictures, to_pixels
@@ -74,10 +74,6 @@ def _or(value: Any, default: Any) -> Any:
     return default if value is None else value
 
 
-def _listed(value: Any) -> list[Any]:
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
 def _spread(name: str, values: Sequence[Any], count: int, what: str) -> Sequence[Any]:
     if len(values) not in (1, count):
         raise ValueError(f"{name} has {len(values)} values, for {count} {what}")
@@ -87,14 +83,16 @@ def _spread(name: str, values: Sequence[Any], count: int, what: str) -> Sequence
 def _with_defaults(a: Arguments, info: ModelInfo) -> Arguments:
     """Those of the diffusers class that takes these arguments, unless the model was distilled and brings its own."""
     xl, steered = "sdxl" in (info.family or ""), a.control_image is not None
-    steps, guidance, strength, scale = 50, 5.0 if xl else 7.5, None, 1.0
+    steps, strength, scale = 50, None, 1.0
+    guidance = 5.0 if xl else 7.5
     if info.family == "x4-upscaler":
         steps, guidance = 75, 9.0
     elif a.mask_image is not None or a.fields.get("mask_by_alpha") or a.fields.get("outpaint"):
         strength, scale = (0.9999, 1.0) if xl else (1.0, 0.5)
         guidance = guidance if steered else 7.5
     elif a.image is not None:
-        strength, scale = 0.3 if xl and not steered else 0.8, 0.8
+        strength = 0.3 if xl and not steered else 0.8
+        scale = 0.8
     if info.steps:
         steps, guidance = info.steps, info.cfg_scale or 8.5
     return replace(
@@ -120,10 +118,10 @@ def _controls(a: Arguments, hints: Sequence[Image.Image], net_count: int) -> lis
     count = net_count or len(hints)
     columns = {
         "image": ("control_image", [to_pixels(hint.convert("RGB")) for hint in hints]),
-        "strength": ("controlnet_conditioning_scale", _listed(a.control_scale)),
-        "start": ("control_guidance_start", _listed(a.control_start)),
-        "end": ("control_guidance_end", _listed(a.control_end)),
-        "filter": ("control_filter", _listed(a.control_filter)),
+        "strength": ("controlnet_conditioning_scale", listed(a.control_scale)),
+        "start": ("control_guidance_start", listed(a.control_start)),
+        "end": ("control_guidance_end", listed(a.control_end)),
+        "filter": ("control_filter", listed(a.control_filter)),
     }
     spread = {field: _spread(name, values, count, "ControlNets") for field, (name, values) in columns.items()}
     return [{field: values[i] for field, values in spread.items()} for i in range(count)]
@@ -167,10 +165,12 @@ def _runs(seeds: Sequence[tuple[int, str]]) -> list[tuple[int, str, int]]:
     """Pictures whose seeds follow each other can share their work. Gives each run's first seed, noise and length."""
     runs: list[tuple[int, str, int]] = []
     for seed, rng in seeds:
-        if runs and runs[-1][:2] == (seed - runs[-1][2], rng):
-            runs[-1] = (*runs[-1][:2], runs[-1][2] + 1)
-        else:
-            runs.append((seed, rng, 1))
+        if runs:
+            first, kind, length = runs[-1]
+            if (seed, rng) == (first + length, kind):
+                runs[-1] = (first, kind, length + 1)
+                continue
+        runs.append((seed, rng, 1))
     return runs
 
 
@@ -184,8 +184,8 @@ def requests_for(a: Arguments, info: ModelInfo, net_count: int) -> list[Request]
         raise ValueError("strength needs an image to start from")
     a = _with_defaults(a, info)
     batch = {
-        "prompt": _listed(a.prompt),
-        "negative_prompt": _listed(a.negative_prompt),
+        "prompt": listed(a.prompt),
+        "negative_prompt": listed(a.negative_prompt),
         "image": [None] if a.image is None else as_pictures("image", a.image),
         "mask_image": [None] if a.mask_image is None else as_pictures("mask_image", a.mask_image),
         "control_image": _hints(a.control_image, net_count),

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from gesso._abi import library
 from gesso._model import Lora, Model, ModelInfo, open_beside
-from gesso._options import Path, anchored, items, number, string
+from gesso._options import Path, anchored, items, listed, number, string
 from gesso._progress import Bars
 from gesso.errors import NotFoundError, UnsupportedError
 from gesso.parts import AutoencoderKL, ControlNetModel, Part, precision_of, read_loading_options
@@ -21,7 +21,7 @@ class Loaded:
         source, fields = read_loading_options(model, options)
         for name in fields.keys() & {"vae", "text_encoder", "text_encoder_2", "config", "lora_dir", "embedding_dir"}:
             fields[name] = anchored(fields[name])
-        nets: Any = [] if controlnet is None else controlnet if isinstance(controlnet, list | tuple) else [controlnet]
+        nets = [] if controlnet is None else listed(controlnet)
         self._source: str = anchored(source)
         self._net_parts = [ControlNetModel(anchored(net), **getattr(net, "options", {})) for net in nets]
         self._lock = threading.RLock()
@@ -76,9 +76,9 @@ class Loaded:
 
     @property
     def device(self) -> str:
-        """The one that was asked for, or else "cpu". Scripts give it to torch.Generator, so it is never "auto"."""
-        asked = self._options.get("device")
-        return "cpu" if asked in (None, "auto") else str(asked)
+        """Where the UNet runs, as torch.Generator takes it: "cpu", or such as "cuda:0"."""
+        devices = self._model.devices
+        return devices.get("unet") or next(iter(devices.values()))
 
     @property
     def vae(self) -> AutoencoderKL:
@@ -90,8 +90,13 @@ class Loaded:
 
     def to(self: Self, *targets: object, device: object = None, dtype: object = None) -> Self:
         """Moves to a device, such as "cpu", or to a number type, such as torch.float16."""
-        given = [target for target in (*targets, device, dtype) if target is not None]
-        self._change(**dict(("precision", p) if (p := precision_of(t)) else ("device", str(t)) for t in given))
+        changes = {}
+        for target in (*targets, device, dtype):
+            if precision := precision_of(target):
+                changes["precision"] = precision
+            elif target is not None:
+                changes["device"] = str(target)
+        self._change(**changes)
         return self
 
     def set_progress_bar_config(self, **config: Any) -> None:

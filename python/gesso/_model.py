@@ -83,6 +83,8 @@ class Model:
         path = string("model", source)
         _work.run(lambda: _abi.call(library.gesso_open, path, opening.struct, self.pointer), listener)
         self.info = _describe(self.pointer)
+        parts = _abi.entries(library.gesso_model_part, self.pointer)
+        self.devices = {_abi.text(part.name): _abi.text(part.device) for part in parts}
 
     def __reduce__(self) -> Any:
         raise TypeError("an open model cannot be copied or pickled; open it again where it is needed")
@@ -172,13 +174,13 @@ class Request:
     def models(self) -> list[Model]:
         return [*self.nets, self.refiner] if self.refiner else [*self.nets]
 
+    def _net_of(self, index: int) -> dict[str, Any]:
+        if self.nets:
+            return {"net": self.nets[index].pointer}
+        return {"part": f"controlnet_{index + 1}" if index else "controlnet"}
+
     def options(self) -> Options[_abi.GenerateOptions]:
-        controls = [
-            {**control, "net": self.nets[i].pointer}
-            if self.nets
-            else {**control, "part": f"controlnet_{i + 1}" if i else "controlnet"}
-            for i, control in enumerate(self.controls)
-        ]
+        controls = [{**control, **self._net_of(index)} for index, control in enumerate(self.controls)]
         refiner = self.refiner and self.refiner.pointer
         return Options(_abi.GenerateOptions, {**self.fields, "controls": controls, "refiner": refiner, "taesd": None})
 

@@ -57,6 +57,10 @@ def items(name: str, value: object) -> Sequence[Any]:
     return value
 
 
+def listed(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def settable_fields(kind: type[ctypes.Structure]) -> dict[str, Any]:
     """The rest are the binding's own."""
     own = {"size", *_abi.LENGTHS.values()}

@@ -1,8 +1,7 @@
 """One network, on NumPy arrays."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
@@ -32,11 +31,6 @@ CODES = {DTYPES[word]: code for code, word in enumerate(_abi.Dtype.words, _abi.D
 class Input:
     dtype: np.dtype[Any]
     shape: tuple[int | None, ...]  # None where any size will do
-
-
-def _entries(function: Any, owner: object) -> Iterator[Any]:
-    """Of one of the library's lists, which end with NULL."""
-    return (entry.contents for entry in takewhile(bool, (function(owner, index) for index in count())))
 
 
 def _dense(arrays: Mapping[str, ArrayLike]) -> dict[str, Array]:
@@ -87,7 +81,7 @@ class Engine:
             _abi.text(port.name): Input(
                 DTYPES[port.dtype.word], tuple(size if size >= 0 else None for size in port.shape[: port.rank])
             )
-            for port in _entries(library.gesso_part_input, library.gesso_context_part(opened.context))
+            for port in _abi.entries(library.gesso_part_input, library.gesso_context_part(opened.context))
         }
 
     @property
@@ -105,7 +99,7 @@ class Engine:
         def work() -> None:
             if out is None:
                 _abi.call(library.gesso_context_bind, context, given, len(given))
-                for t in _entries(library.gesso_context_output, context):
+                for t in _abi.entries(library.gesso_context_output, context):
                     results[_abi.text(t.name)] = np.empty(t.shape[: t.rank], DTYPES[t.dtype.word])
             _abi.call(library.gesso_context_run, context, given, len(given), tensors_of(results), len(results))
 

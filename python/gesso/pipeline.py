@@ -10,7 +10,7 @@ from PIL import Image
 from gesso._arguments import Arguments, requests_for, without_unsupported
 from gesso._loading import Loaded
 from gesso._model import Request
-from gesso._options import Path, integer, number, wrong_type
+from gesso._options import Path, integer, listed, number, wrong_type
 from gesso._progress import Bars
 from gesso._steps import OlderCallback, StepCallback, Steps
 from gesso._work import Progress
@@ -155,9 +155,25 @@ class Pipeline(Loaded):
         fields = {"guidance_rescale": guidance_rescale, "sigmas": sigmas, "noise_level": noise_level}
         fields |= {"refiner_at": denoising_end, "vae_tiling": self._vae_tiling, **self._sampling(own, eta), **own}
         arguments = Arguments(
-            *(prompt, negative_prompt, image, mask_image, control_image, width, height),
-            *(num_inference_steps, guidance_scale, strength, num_images_per_prompt, generator, seed, padding_mask_crop),
-            *(controlnet_conditioning_scale, control_guidance_start, control_guidance_end, control_filter, fields),
+            prompt=prompt,
+            negative_prompt=negative_prompt,
+            image=image,
+            mask_image=mask_image,
+            control_image=control_image,
+            width=width,
+            height=height,
+            steps=num_inference_steps,
+            guidance=guidance_scale,
+            strength=strength,
+            per_prompt=num_images_per_prompt,
+            generator=generator,
+            seed=seed,
+            padding=padding_mask_crop,
+            control_scale=controlnet_conditioning_scale,
+            control_start=control_guidance_start,
+            control_end=control_guidance_end,
+            control_filter=control_filter,
+            fields=fields,
         )
         if denoising_start is not None:
             jobs, refiner = self._take_over(arguments, denoising_start), self
@@ -190,8 +206,7 @@ class Pipeline(Loaded):
         return PipelineOutput(pending)
 
     def _take_over(self, arguments: Arguments, start: float) -> list[_Job]:
-        given: Any = arguments.image
-        jobs = list(given) if isinstance(given, list | tuple) else [given]
+        jobs = listed(arguments.image)
         if not jobs or not all(isinstance(job, _Job) for job in jobs):
             raise UnsupportedError("denoising_start needs, as its image, what a call with denoising_end returned")
         stated = {
@@ -202,8 +217,7 @@ class Pipeline(Loaded):
             "refiner_at": ("denoising_start", start),
         }
         for field, (name, value) in stated.items():
-            values = list(value) if isinstance(value, list | tuple) else [value]
-            if value is not None and any(job.request.fields[field] not in values for job in jobs):
+            if value is not None and any(job.request.fields[field] not in listed(value) for job in jobs):
                 raise UnsupportedError(f"a refiner goes on with its base's settings, so its {name} cannot differ")
         return jobs
 

@@ -15,6 +15,7 @@ from tests.cli.conftest import (  # noqa: F401
     quick_of,
     toy,
 )
+from tests.cuda.conftest import card  # noqa: F401
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -16,7 +16,7 @@ ENUMS = [kind for kind in vars(_abi).values() if _abi.Choice in getattr(kind, "_
 SCALARS = {"?": "bool", "c": "char", "B": "uint8_t", "i": "int", "I": "unsigned", "l": "int64_t", "L": "size_t"}
 SCALARS |= {"f": "float", "d": "double", "z": "char *"}
 # Python never looks inside these.
-OPAQUE = r"void|gesso_context|gesso_part"
+OPAQUE = r"void|gesso_context"
 
 
 def c_name(kind):

@@ -3,6 +3,8 @@ import json
 import logging
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import gesso
@@ -153,6 +155,17 @@ def test_the_librarys_warnings_are_logged(pipe, caplog):
         logging.WARNING,
         "the mask covers the whole picture, so none of it is kept",
     ) in caplog.record_tuples
+
+
+def test_the_device_is_where_the_unet_runs(quick):
+    assert gesso.Pipeline(quick, device="cpu,vae_decoder=auto").device == "cpu"
+
+
+def test_the_device_is_the_card_that_was_chosen(quick, card):
+    """In a process of its own, since the driver's test double must be found as that starts."""
+    source = "import sys, gesso; print(*(gesso.Pipeline(sys.argv[1], device=d).device for d in sys.argv[2:]))"
+    command = [sys.executable, "-c", source, quick, "auto", "cuda,unet=cpu", "cpu,unet=cuda"]
+    assert subprocess.check_output(command, text=True).split() == ["cuda:0", "cpu", "cuda:0"]
 
 
 def test_a_device_is_passed_on_and_a_refusal_changes_nothing(pipe):

@@ -32,7 +32,7 @@ def _parser() -> argparse.ArgumentParser:
     for flag in FLAGS.values():
         if flag.name in LEFT_OUT:
             continue
-        spellings = [f"-{flag.letter}"] * bool(flag.letter) + [f"--{flag.name}"]
+        spellings = [f"-{flag.letter}", f"--{flag.name}"] if flag.letter else [f"--{flag.name}"]
         form: dict[str, Any] = {"metavar": flag.argument, "action": "append" if flag.kind == "LIST" else "store"}
         if flag.kind == "FLAG":
             form = {"action": "store_const", "const": "true"}
@@ -65,7 +65,8 @@ def _show_messages(flags: Settings) -> None:
     handler.setFormatter(_Console())
     logger.addHandler(handler)
     logger.propagate = False
-    logger.setLevel(logging.ERROR if "quiet" in flags else logging.DEBUG if "verbose" in flags else logging.INFO)
+    level = logging.DEBUG if "verbose" in flags else logging.INFO
+    logger.setLevel(logging.ERROR if "quiet" in flags else level)
 
 
 def main() -> int:

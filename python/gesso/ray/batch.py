@@ -71,7 +71,7 @@ class Batch:
         except MISTAKES as reason:
             self._fail(line.number, reason)
             with contextlib.suppress(ValueError):  # its names stay free, for when it is mended
-                for _ in range(line.count * names_folder(line.settings)):
+                for _ in range(line.count if names_folder(line.settings) else 0):
                     self._names.take(line.settings)
             return
         first, several = (0, line.count > 1) if line.has_own_output else (line.first, total > 1)

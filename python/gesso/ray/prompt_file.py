@@ -53,7 +53,7 @@ def _as_typed(value: Any, in_list: bool = False) -> str:
     if isinstance(value, list):
         return f"[{', '.join(_as_typed(item, in_list=True) for item in value)}]"
     if isinstance(value, float):  # spreadsheets write 20 as 20.0
-        return f"{value:.15g}" + ".0" * (in_list and value.is_integer())
+        return f"{value:.15g}" + (".0" if in_list and value.is_integer() else "")
     return value if isinstance(value, str) and not in_list else json.dumps(value)
 
 

@@ -11,7 +11,7 @@ from gesso import _abi
 from gesso._model import Lora, Request
 from gesso._options import Options, anchored
 from gesso.pictures import Pixels, read_pixels
-from gesso.ray.flags import FLAGS, MODEL_GROUPS, Settings, parse_number
+from gesso.ray.flags import FLAGS, MODEL_GROUPS, Flag, Settings, parse_number
 
 RENAMED = {"mask-alpha": "mask_by_alpha", "mask-invert": "invert_mask", "dump-ir": "dump_ir_dir"}
 FOR_FILES = ("count", "output", "prefix", "format", "quality", "save-latents")
@@ -72,17 +72,20 @@ def _pooling(settings: Settings, count: int) -> list[bool]:
     return [choice == "average" for choice in choices]
 
 
+def _as_option(flag: Flag, value: Any) -> Any:
+    if flag.kind == "LIST":
+        return ",".join(value)
+    if flag.name == "prediction":
+        return {"eps": "epsilon", "v_prediction": "v"}.get(value, value)
+    return anchored(value) if flag.argument in PATHS else value
+
+
 def opening_for(settings: Settings) -> Opening:
     options: dict[str, Any] = {"allow_network": True, "keep_parts": True}
     for name, value in settings.items():
         flag = FLAGS[name]
         if flag.group in MODEL_GROUPS and name not in FOR_OTHER_MODELS:
-            typed = ",".join(value) if flag.kind == "LIST" else anchored(value) if flag.argument in PATHS else value
-            options[RENAMED.get(name, flag.field)] = typed
-    if "prediction" in options:
-        options["prediction"] = {"eps": "epsilon", "v_prediction": "v"}.get(
-            options["prediction"], options["prediction"]
-        )
+            options[RENAMED.get(name, flag.field)] = _as_option(flag, value)
     if "max_vram" in options:
         if options["max_vram"] <= 0:
             raise ValueError("--max-vram takes a size in GB, such as 6.5")

@@ -38,6 +38,8 @@ class Worker:
         os.environ.update(environment)
         self._opening = opening
         self._model: Model | None = None
+        self._nets: list[Model] = []
+        self._refiner: Model | None = None
         self._log = BufferingHandler(MAX_WARNINGS)
         self._log.setLevel(logging.WARNING)
         logger.addHandler(self._log)
