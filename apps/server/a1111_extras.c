@@ -5,7 +5,7 @@
 
 enum { BY_FACTOR, TO_SIZE };
 enum { NO_UPSCALER, LANCZOS, NEAREST };
-enum { USUAL_FACTOR = 2, USUAL_SIDE = 512, UPSCALER_FACTOR = 4 };
+enum { USUAL_FACTOR = 2, USUAL_SIDE = 512 };
 
 // Without cropping, the result keeps its proportions and covers the size.
 static void read_target(fields *f, gesso_image *image) {
@@ -68,7 +68,8 @@ static void read_upscaling(fields *f, gesso_image *image) {
 static bool enlarge(exchange *x, int index, const json_t *item, json_t *images, json_t **warnings) {
     job *j = job_create(x->server, API_A1111, &x->problem);
     if (!j) return false;
-    fields f = fields_of(x, j), own = index < 0 ? f : fields_within(&f, "imageList", index, item);
+    fields f = fields_of(x, j);
+    fields own = index < 0 ? f : fields_within(&f, "imageList", index, item);
     const char *key = index < 0 ? "image" : "data";
     gesso_image *image = field_picture(&own, key);
     if (image)

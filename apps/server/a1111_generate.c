@@ -2,20 +2,22 @@
 #include "handlers.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
 // A1111's defaults.
 enum { USUAL_SIDE = 512, USUAL_STEPS = 50, USUAL_BLUR = 4, USUAL_HIRES_SCALE = 2 };
 static const double USUAL_STRENGTH = 0.75;
 
-enum { CELL = 8 };
 enum { JUST_RESIZE, CROP_AND_RESIZE, RESIZE_AND_FILL, RESIZE_LATENTS };
 
 // A1111 rounds a side down to a multiple of 8.
 static int in_cells(int side) {
     return side < CELL ? side : side / CELL * CELL;
+}
+
+static void set_size_in_cells(gesso_generate_options *o, int width, int height) {
+    o->width = in_cells(width);
+    o->height = in_cells(height);
 }
 
 static void read_sampler(fields *f, const preferences *p) {
@@ -28,7 +30,9 @@ static void read_sampler(fields *f, const preferences *p) {
     order_schedule(f, "scheduler", place_among(schedule, "automatic") < 0 ? schedule : NULL);
     // Some clients always send an eta. Where it is the sampler's own, one that has none need not warn of it.
     const bool is_ddim = strcasestr(o->sampler, "ddim"), is_tcd = strcasestr(o->sampler, "tcd");
-    const double eta = field_number(f, "eta", is_ddim ? p->eta_ddim : is_tcd ? -1 : p->eta_ancestral, 0, 1);
+    double usual = is_ddim ? p->eta_ddim : p->eta_ancestral;
+    if (is_tcd) usual = o->eta; // the library's
+    const double eta = field_number(f, "eta", usual, 0, 1);
     if (is_ddim || is_tcd || eta != 1) o->eta = eta;
 }
 
@@ -101,13 +105,14 @@ static double scale_for_size(const fields *f, int width, int height) {
 static void read_hires(fields *f) {
     order *ordered = &f->job->order;
     gesso_generate_options *o = &ordered->options;
-    int width = (int)field_integer(f, "hr_resize_x", 0, 0, MAX_SIDE),
-        height = (int)field_integer(f, "hr_resize_y", 0, 0, MAX_SIDE);
+    int width = (int)field_integer(f, "hr_resize_x", 0, 0, MAX_SIDE);
+    int height = (int)field_integer(f, "hr_resize_y", 0, 0, MAX_SIDE);
     const int first_width = (int)field_integer(f, "firstphase_width", 0, 0, MAX_SIDE);
     const int first_height = (int)field_integer(f, "firstphase_height", 0, 0, MAX_SIDE);
     if (first_width && first_height) { // the older way, in which the request's size is the final one
-        width = o->width, height = o->height;
-        o->width = in_cells(first_width), o->height = in_cells(first_height);
+        width = o->width;
+        height = o->height;
+        set_size_in_cells(o, first_width, first_height);
     } else if (first_width || first_height) {
         refuse(f, "firstphase_width", "goes together with firstphase_height");
     }
@@ -126,8 +131,7 @@ static void read_hires(fields *f) {
 
 static void read_txt2img(fields *f) {
     gesso_generate_options *o = &f->job->order.options;
-    o->width = in_cells(o->width);
-    o->height = in_cells(o->height);
+    set_size_in_cells(o, o->width, o->height);
     if (field_truth(f, "enable_hr", false)) read_hires(f);
     fields_pass_over(f, "hr_scale|hr_upscaler|hr_second_pass_steps|hr_resize_x|hr_resize_y|hr_checkpoint_name|"
                         "hr_sampler_name|hr_scheduler|hr_prompt|hr_negative_prompt|firstphase_width|firstphase_height");
@@ -159,7 +163,7 @@ static void read_mask(fields *f, gesso_image *mask) {
     o->invert_mask = field_truth(f, "inpainting_mask_invert", false);
     o->only_masked = field_truth(f, "inpaint_full_res", true);
     o->mask_padding = (int)field_integer(f, "inpaint_full_res_padding", 0, 0, MAX_SIDE);
-    if (o->only_masked) o->width = in_cells(o->width), o->height = in_cells(o->height);
+    if (o->only_masked) set_size_in_cells(o, o->width, o->height);
     field_must_be(f, "mask_round", 1, "soft inpainting");
     order_check(f, "mask");
 }
@@ -192,69 +196,7 @@ static void read_img2img(fields *f) {
                         "inpaint_full_res|inpaint_full_res_padding|image_cfg_scale");
 }
 
-// ---- The reply ----
-
-static json_t *repeated(json_t *value, int count) {
-    json_t *list = json_array();
-    for (int i = 0; i < count; i++) json_array_append(list, value);
-    json_decref(value);
-    return list;
-}
-
-// What only the picture itself can tell.
-static void add_recorded(json_t *info, const picture *first) {
-    static const char *const KEYS[][2] = {
-        {"sampler_name", "Sampler"}, {"sd_model_hash", "Model hash"}, {"sd_vae_hash", "VAE hash"}};
-    gesso_parameters *recorded = NULL;
-    if (first) gesso_parameters_read(first->parameters, &recorded, NULL);
-    for (size_t i = 0; i < COUNT_OF(KEYS); i++)
-        json_object_set_new(info, KEYS[i][0], json_utf8(recorded ? gesso_parameters_get(recorded, KEYS[i][1]) : NULL));
-    gesso_parameters_free(recorded);
-}
-
-// A1111 gives this as a string that holds JSON.
-static json_t *describe_run(const job *j, const job_status *s) {
-    const gesso_generate_options *o = &j->order.options;
-    const model_choice *choice = &j->order.choice;
-    const int count = s->picture_count;
-    json_t *seeds = json_array(), *texts = json_array();
-    for (int i = 0; i < count; i++) {
-        json_array_append_new(seeds, json_integer(j->pictures[i].seed));
-        json_array_append_new(texts, json_utf8(j->pictures[i].parameters));
-    }
-    json_t *strength = o->hires_scale     ? json_real(o->hires_strength)
-                       : o->strength >= 0 ? json_real(o->strength)
-                                          : json_null();
-    json_t *info =
-        json_pack("{s:s, s:o, s:s, s:o, s:I, s:o, s:i, s:o, s:i, s:i, s:i, s:f, s:i, s:i, s:b, s:s, s:s?, s:o, s:{}, "
-                  "s:i, s:o, s:[], "
-                  "s:i, s:o, s:s+}",
-                  "prompt", o->prompt, "all_prompts", repeated(json_string(o->prompt), count), "negative_prompt",
-                  o->negative_prompt, "all_negative_prompts", repeated(json_string(o->negative_prompt), count), "seed",
-                  (json_int_t)(count ? j->pictures->seed : o->seed), "all_seeds", seeds, "subseed", -1, "all_subseeds",
-                  repeated(json_integer(-1), count), "subseed_strength", 0, "width", o->width, "height", o->height,
-                  "cfg_scale", (double)o->cfg_scale, "steps", o->steps, "batch_size", o->batch_size, "restore_faces",
-                  false, "sd_model_name", choice->model->name, "sd_vae_name", choice->vae ? choice->vae->name : NULL,
-                  "denoising_strength", strength, "extra_generation_params", "index_of_first_image", 0, "infotexts",
-                  texts, "styles", "clip_skip", choice->clip_skip ? choice->clip_skip : choice->model->clip_skip,
-                  "warnings", job_warnings(j, s), "version", "gesso ", gesso_version());
-    add_recorded(info, count ? j->pictures : NULL);
-    char *text = json_dumps(info, JSON_REAL_PRECISION(7));
-    json_t *string = json_string(text);
-    free(text);
-    json_decref(info);
-    return string;
-}
-
-static bool reply_pictures(exchange *x, const job *j, const job_status *s, bool send_images) {
-    json_t *images = json_array();
-    for (int i = 0; send_images && i < s->picture_count; i++)
-        if (json_array_append_new(images, job_picture_base64(j, i)))
-            return json_decref(images), FAIL_MEMORY(&x->problem);
-    return reply_json(x, HTTP_OK,
-                      json_pack("{s:o, s:O, s:o, s:o}", "images", images, "parameters", x->json, "info",
-                                describe_run(j, s), "warnings", job_warnings(j, s)));
-}
+// ---- Running ----
 
 // An interrupted job answers with the pictures that it has finished.
 static bool run_or_interrupt(exchange *x, job *j, job_status *status) {
@@ -284,7 +226,7 @@ static bool generate(exchange *x, void (*read_own)(fields *f)) {
         json_object_set_new(x->json, "mask", json_null());
     }
     job_status status;
-    const bool ok = run_or_interrupt(x, j, &status) && reply_pictures(x, j, &status, send_images);
+    const bool ok = run_or_interrupt(x, j, &status) && reply_a1111_pictures(x, j, &status, send_images);
     if (status.state == JOB_DONE && !restore && !is_empty(json_object_get(x->json, "override_settings")))
         keep_settings(x->server, &j->order.choice, &p);
     job_release(j);

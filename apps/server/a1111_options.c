@@ -86,6 +86,11 @@ bool a1111_get_options(exchange *x) {
                   "samples_format", p.format, "jpeg_quality", p.quality));
 }
 
+static const char *option_that_differs(model_choice a, model_choice b) {
+    if (a.model != b.model) return "sd_model_checkpoint";
+    return a.vae != b.vae ? "sd_vae" : "CLIP_stop_at_last_layers";
+}
+
 bool a1111_set_options(exchange *x) {
     server *s = x->server;
     job *j = job_create(s, API_A1111, &x->problem);
@@ -96,9 +101,7 @@ bool a1111_set_options(exchange *x) {
     fields f = fields_of(x, j);
     read_a1111_options(&f, &p);
     o->task = TASK_SWITCH;
-    o->model_field = o->choice.model != before.model ? "sd_model_checkpoint"
-                     : o->choice.vae != before.vae   ? "sd_vae"
-                                                     : "CLIP_stop_at_last_layers";
+    o->model_field = option_that_differs(o->choice, before);
     job_status status = queue_status(j);
     const bool ok = is_sound(&f) && (is_same_choice(o->choice, before) || run_for_client(x, j, &status));
     if (ok) keep_settings(s, NULL, &p);

@@ -5,11 +5,12 @@
 #include <strings.h>
 
 enum { JUST_RESIZE, CROP_AND_RESIZE, RESIZE_AND_FILL };
+enum { MODES = 3 }; // of each of the extension's choices
 
 // The extension takes its choices by name or by number. `names` may go through them more than once.
 static int read_mode(fields *f, const char *key, int usual, const char *names) {
-    if (json_is_string(json_object_get(f->object, key))) return field_choice(f, key, usual, names) % 3;
-    return (int)field_integer(f, key, usual, 0, 2);
+    if (json_is_string(json_object_get(f->object, key))) return field_choice(f, key, usual, names) % MODES;
+    return (int)field_integer(f, key, usual, 0, MODES - 1);
 }
 
 static gesso_image *read_hint(fields *f) {
@@ -39,8 +40,8 @@ static void fit_hint(fields *f, gesso_image *hint) {
 // A negative number stands for the default, and OpenCV takes the thresholds in either order.
 static void read_canny(fields *f, gesso_control *c) {
     const gesso_generate_options *o = &f->job->order.options;
-    const double a = field_number(f, "threshold_a", -1, -1, MAX_CANNY),
-                 b = field_number(f, "threshold_b", -1, -1, MAX_CANNY);
+    const double a = field_number(f, "threshold_a", -1, -1, MAX_CANNY);
+    const double b = field_number(f, "threshold_b", -1, -1, MAX_CANNY);
     const double first = a < 0 ? c->canny_low : a, second = b < 0 ? c->canny_high : b;
     c->canny_low = (int)fmin(first, second);
     c->canny_high = (int)fmax(first, second);

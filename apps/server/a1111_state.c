@@ -10,8 +10,9 @@
 // A1111 has no ids, so these routes mean whichever job runs. They leave alone those that came through another API.
 static job *running_job(exchange *x) {
     job *j = queue_running(&x->server->queue);
-    if (j && j->order.api != API_A1111) return job_release(j), NULL;
-    return j;
+    if (!j || j->order.api == API_A1111) return j;
+    job_release(j);
+    return NULL;
 }
 
 static json_t *describe_preview(exchange *x, job *j) {
@@ -112,7 +113,7 @@ bool a1111_schedulers(exchange *x) {
 
 static json_t *describe_upscaler(const entry *e) {
     return json_pack("{s:s, s:s?, s:n, s:n, s:i}", "name", e->name, "model_name", e->source ? e->name : NULL,
-                     "model_path", "model_url", "scale", 4);
+                     "model_path", "model_url", "scale", UPSCALER_FACTOR);
 }
 
 // Clients count on "None" coming first.

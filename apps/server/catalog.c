@@ -7,88 +7,9 @@
 #include <strings.h>
 #include <unistd.h>
 
-#define WEIGHT_EXTENSIONS "safetensors|ckpt|pt|pth|bin|gguf|gesso|onnx"
-
 enum { MAX_DEPTH = 8 };
 
 static const char *const ROLE_TITLES[] = {"model", "VAE", "ControlNet", "upscaler"};
-
-bool flags_describe(const server *s, const entry *e) {
-    return e->is_main || (!s->options->model && e->role == ROLE_MODEL && !e->by_flag);
-}
-
-gesso_open_options opening_of(const server *s, const entry *e) {
-    gesso_open_options o = s->options->opening;
-    o.on_log = NULL;
-    o.on_progress = NULL;
-    o.should_cancel = NULL;
-    if (flags_describe(s, e)) return o;
-    o.vae = o.text_encoder = o.text_encoder_2 = o.config = o.family = NULL;
-    o.min_shapes = o.opt_shapes = o.max_shapes = o.dims = o.calibration = NULL;
-    o.clip_skip = o.native_size = o.in_channels = o.max_batch_size = o.image_width = o.image_height = 0;
-    o.prediction = GESSO_PREDICTION_DEFAULT;
-    o.ema = false;
-    o.allow_network &= e->by_flag;
-    if (e->role != ROLE_MODEL) o.lora_dir = o.embedding_dir = o.cpu_ops = o.device_ops = o.fp32_ops = NULL;
-    return o;
-}
-
-static int count_parts(const gesso_model *model, const char *prefix) {
-    int count = 0;
-    const gesso_part *part;
-    for (size_t i = 0; (part = gesso_model_part(model, i)); i++) count += !strncmp(part->name, prefix, strlen(prefix));
-    return count;
-}
-
-static role role_of(const gesso_model *model) {
-    const gesso_model_info *info = gesso_model_describe(model);
-    if (info->width) return info->family && strcmp(info->family, "x4-upscaler") == 0 ? ROLE_UPSCALER : ROLE_MODEL;
-    if (count_parts(model, "unet")) return ROLE_NONE;
-    return count_parts(model, "controlnet")    ? ROLE_CONTROL_NET
-           : count_parts(model, "vae_decoder") ? ROLE_VAE
-                                               : ROLE_NONE;
-}
-
-#define COPY_TEXT(array, text) snprintf(array, sizeof(array), "%s", (text) ? (text) : "")
-
-// Opens the entry as if it had the role that it is given, and notes the role that it has.
-static gesso_status examine(const server *s, entry *e, const gesso_open_options *observer, gesso_error *error) {
-    gesso_open_options o = opening_of(s, e);
-    o.describe_only = true;
-    o.device = "cpu";
-    o.cache_dir = o.lora_dir = o.embedding_dir = NULL;
-    if (observer) o.user = observer->user, o.on_progress = observer->on_progress;
-    if (observer) o.should_cancel = observer->should_cancel;
-    gesso_model *model;
-    e->role = ROLE_NONE;
-    if (gesso_open(e->source, &o, &model, error)) return error->status;
-    const gesso_model_info *info = gesso_model_describe(model);
-    e->role = role_of(model);
-    e->width = info->width;
-    e->height = info->height;
-    e->clip_skip = info->clip_skip;
-    e->own_nets = count_parts(model, "controlnet");
-    e->encodes = count_parts(model, "vae_encoder");
-    e->steps = info->steps;
-    e->cfg_scale = info->cfg_scale;
-    COPY_TEXT(e->family, info->family);
-    COPY_TEXT(e->summary, info->summary);
-    COPY_TEXT(e->sampler, info->sampler);
-    COPY_TEXT(e->schedule, info->schedule);
-    const bool usable = e->is_main ? e->role == ROLE_MODEL : e->role != ROLE_NONE;
-    // Asked for a picture, the library says at once what the model lacks, and the cure.
-    if (!usable) gesso_generate(model, NULL, &(gesso_image *){NULL}, error);
-    gesso_close(model);
-    return usable ? GESSO_OK : error->status;
-}
-
-static void entry_free(entry *e) {
-    if (!e) return;
-    free(e->name);
-    free(e->source);
-    free(e->fault);
-    free(e);
-}
 
 static bool is_taken(const catalog *c, const char *name) {
     for (const entry *e = c->entries; e; e = e->next)
@@ -97,23 +18,35 @@ static bool is_taken(const catalog *c, const char *name) {
 }
 
 // Where two files differ only in their extensions, the second keeps its own.
-static entry *entry_create(const catalog *c, const char *source, const char *name) {
-    entry *e = calloc(1, sizeof *e);
-    if (!e || !(e->source = strdup(source)) || !(e->name = strdup(name))) return entry_free(e), NULL;
-    make_utf8(e->name);
+static void cut_extension(const catalog *c, entry *e) {
     char *dot = (char *)extension_among(e->name, WEIGHT_EXTENSIONS);
-    if (dot) *dot = 0;
-    if (dot && is_taken(c, e->name)) *dot = '.';
-    e->present = true;
-    stat(source, &e->file); // a hub's name has none
-    return e;
+    if (!dot) return;
+    *dot = 0;
+    if (e->role != ROLE_NONE && is_taken(c, e->name)) *dot = '.';
 }
 
-static void insert(catalog *c, entry *e) {
+// What a flag names comes before another of that name, and so is found first.
+static void offer(catalog *c, entry *e) {
+    cut_extension(c, e);
     entry **place = &c->entries;
-    while (*place && strcasecmp((*place)->name, e->name) <= 0) place = &(*place)->next;
+    while (*place && strcasecmp((*place)->name, e->name) < 0) place = &(*place)->next;
+    while (*place && !e->by_flag && strcasecmp((*place)->name, e->name) == 0) place = &(*place)->next;
     e->next = *place;
     *place = e;
+}
+
+static void push(entry_array *a, entry *e) {
+    if (a->count == a->capacity) {
+        const size_t capacity = 2 * a->capacity + 16;
+        entry **grown = (entry **)realloc((void *)a->items, capacity * sizeof(entry *));
+        if (!grown) {
+            entry_free(e); // the next look at the folder finds it again
+            return;
+        }
+        a->items = grown;
+        a->capacity = capacity;
+    }
+    a->items[a->count++] = e;
 }
 
 // ---- The folder ----
@@ -127,42 +60,42 @@ static bool is_unchanged(const entry *e, const char *path, const struct stat *no
            e->file.st_mtim.tv_sec == now->st_mtim.tv_sec && e->file.st_mtim.tv_nsec == now->st_mtim.tv_nsec;
 }
 
-static entry *known_entry(const catalog *c, const char *path, const struct stat *file) {
-    for (entry *e = c->entries; e; e = e->next)
-        if (e->by_flag ? is_same_file(&e->file, file) : is_unchanged(e, path, file)) return e;
-    return NULL;
-}
-
-// Returns whether the entry was meant as a model. Most files that are none are LoRAs, notes and pictures.
-static bool classify(const server *s, entry *e) {
-    gesso_error error = {0};
-    gesso_file_info *file = NULL;
-    const bool read = S_ISDIR(e->file.st_mode) || !gesso_identify(e->source, &file, &error);
-    const bool is_model = file ? file->is_model : read;
-    e->role = ROLE_NONE;
-    if (file && !is_model) snprintf(error.message, sizeof error.message, "it is %s", file->title);
-    if (is_model) examine(s, e, NULL, &error);
-    // Without -m, the flags describe every model. They may bring what one lacked.
-    if (is_model && !s->options->model && (e->role == ROLE_MODEL || e->role == ROLE_NONE)) {
-        e->role = ROLE_MODEL;
-        examine(s, e, NULL, &error);
+// Where a flag names a file of the folder, that entry stands for it.
+static entry *offered_entry(const catalog *c, const char *path, const struct stat *file) {
+    entry *found = NULL;
+    for (entry *e = c->entries; e; e = e->next) {
+        if (e->by_flag && is_same_file(&e->file, file)) return e;
+        if (is_unchanged(e, path, file)) found = e;
     }
-    if (e->role == ROLE_NONE) e->fault = strdup(error.message);
-    gesso_file_info_free(file);
-    return is_model || (!read && extension_among(e->source, WEIGHT_EXTENSIONS));
+    return found;
 }
 
-static void take_in(server *s, const char *path, const struct stat *file) {
-    catalog *c = &s->catalog;
-    entry *known = known_entry(c, path, file), *e;
+static int by_source(const void *a, const void *b) {
+    return strcmp((*(entry *const *)a)->source, (*(entry *const *)b)->source);
+}
+
+static entry *unusable_entry(const catalog *c, const char *path, const struct stat *file) {
+    const entry *key = &(entry){.source = (char *)path};
+    const entry_array *all = &c->unusable;
+    if (!all->count) return NULL;
+    entry **found = (entry **)bsearch(&key, all->items, all->count, sizeof(entry *), by_source);
+    return found && is_unchanged(*found, path, file) ? *found : NULL;
+}
+
+static void take_in(server *s, const char *path, const struct stat *file, entry_array *fresh) {
+    const catalog *c = &s->catalog;
+    entry *known = offered_entry(c, path, file);
+    if (!known) known = unusable_entry(c, path, file);
     // A folder's own time says nothing of a download that is going on inside, so a faulty one is tried again.
     if (known && !(known->role == ROLE_NONE && S_ISDIR(file->st_mode))) {
         known->present = true;
-    } else if ((e = entry_create(c, path, path + strlen(c->folder) + 1))) {
-        if (classify(s, e) && e->fault && !known)
-            server_log(s, GESSO_LOG_WARNING, "leaving out %s: %s", e->name, e->fault);
-        insert(c, e);
+        return;
     }
+    entry *e = entry_create(path, path + strlen(c->folder) + 1);
+    if (!e) return;
+    if (entry_classify(s, e) && e->fault && !known)
+        server_log(s, GESSO_LOG_WARNING, "leaving out %s: %s", e->name, e->fault);
+    push(fresh, e);
 }
 
 static bool is_model_folder(const char *folder) {
@@ -174,6 +107,7 @@ static bool is_model_folder(const char *folder) {
     return false;
 }
 
+// The folders that lead to this one, since a link may lead back to any of them.
 typedef struct trail {
     const struct trail *above;
     struct stat folder;
@@ -182,11 +116,11 @@ typedef struct trail {
 
 static bool leads_back(const trail *t, const struct stat *folder) {
     while (t && !is_same_file(&t->folder, folder)) t = t->above;
-    return t;
+    return t != NULL;
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): to MAX_DEPTH
-static void walk(server *s, const char *folder, const trail *above) {
+static void walk(server *s, const char *folder, const trail *above, entry_array *fresh) {
     struct dirent **names;
     const int count = scandir(folder, &names, NULL, alphasort);
     for (int i = 0; i < count; free(names[i++])) {
@@ -197,51 +131,92 @@ static void walk(server *s, const char *folder, const trail *above) {
             continue;
         const bool is_folder = S_ISDIR(here.folder.st_mode);
         if (is_folder ? is_model_folder(path) : S_ISREG(here.folder.st_mode))
-            take_in(s, path, &here.folder);
+            take_in(s, path, &here.folder, fresh);
         else if (is_folder && here.depth <= MAX_DEPTH && !leads_back(above, &here.folder))
-            walk(s, path, &here);
+            walk(s, path, &here, fresh);
     }
     if (count >= 0) free((void *)names);
 }
 
-// Only new and changed files are opened.
+// The unusable were never handed out, so nothing points at them.
+static void forget_absent(entry_array *unusable) {
+    size_t kept = 0;
+    for (size_t i = 0; i < unusable->count; i++) {
+        if (unusable->items[i]->present)
+            unusable->items[kept++] = unusable->items[i];
+        else
+            entry_free(unusable->items[i]);
+    }
+    unusable->count = kept;
+}
+
+// Only new and changed files are opened. They get their names last, once it is known which names are taken.
 static void refresh(server *s) {
     catalog *c = &s->catalog;
-    trail top = {0};
     if (!*c->folder) return;
     for (entry *e = c->entries; e; e = e->next) e->present = e->by_flag;
-    if (stat(c->folder, &top.folder) == 0) walk(s, c->folder, &top);
-    for (entry **place = &c->entries, *e; (e = *place);)
-        if (!e->present && e->role == ROLE_NONE) // and so was never handed out
-            *place = e->next, entry_free(e);
-        else
-            place = &e->next;
+    for (size_t i = 0; i < c->unusable.count; i++) c->unusable.items[i]->present = false;
+    trail top = {0};
+    entry_array fresh = {0};
+    if (stat(c->folder, &top.folder) == 0) walk(s, c->folder, &top, &fresh);
+    forget_absent(&c->unusable);
+    for (size_t i = 0; i < fresh.count; i++) {
+        entry *e = fresh.items[i];
+        if (e->role != ROLE_NONE) {
+            offer(c, e);
+        } else {
+            cut_extension(c, e);
+            push(&c->unusable, e);
+        }
+    }
+    if (fresh.count && c->unusable.count) qsort(c->unusable.items, c->unusable.count, sizeof(entry *), by_source);
+    free((void *)fresh.items);
 }
 
 // ---- Finding ----
 
-static const char *without_folders(const char *name) {
-    const char *slash = strrchr(name, '/');
-    return slash ? slash + 1 : name;
-}
-
 // From the strictest way of matching to the loosest.
-static bool matches(const entry *e, const char *name, int looseness) {
-    if (looseness == 0) return strcmp(e->name, name) == 0;
-    const char *own = looseness == 1 ? e->name : without_folders(e->name);
+typedef enum { EXACTLY, IN_ANY_CASE, BY_LAST_PART, WAYS_TO_MATCH } matching;
+
+static bool is_called(const char *own, const char *name, matching way) {
+    if (way == EXACTLY) return strcmp(own, name) == 0;
+    if (way == BY_LAST_PART) own = without_folders(own);
     const size_t length = strlen(own);
     return strncasecmp(own, name, length) == 0 &&
            (!name[length] || extension_among(name, WEIGHT_EXTENSIONS) == name + length);
 }
 
+typedef struct {
+    const char *name;
+    char without_hash[PATH_BYTES];
+} wanted_name;
+
+static wanted_name want(const char *name) {
+    wanted_name wanted = {name};
+    snprintf(wanted.without_hash, sizeof wanted.without_hash, "%s", name);
+    char *hash = strrchr(wanted.without_hash, '[');
+    if (hash && hash > wanted.without_hash && hash[-1] == ' ') hash[-1] = 0;
+    return wanted;
+}
+
+static bool matches(const char *own, const wanted_name *wanted, matching way) {
+    return own && (is_called(own, wanted->name, way) || is_called(own, wanted->without_hash, way));
+}
+
 static const entry *find(const catalog *c, role r, const char *name) {
-    char bare[PATH_BYTES];
-    snprintf(bare, sizeof bare, "%s", name);
-    char *hash = strrchr(bare, '[');
-    if (hash && hash > bare && hash[-1] == ' ') hash[-1] = 0;
-    for (int looseness = 0; looseness < 3; looseness++)
+    const wanted_name wanted = want(name);
+    for (matching way = EXACTLY; way < WAYS_TO_MATCH; way++)
         for (const entry *e = c->entries; e; e = e->next)
-            if (e->present && e->role == r && (matches(e, name, looseness) || matches(e, bare, looseness))) return e;
+            if (e->present && e->role == r && (matches(e->name, &wanted, way) || matches(e->alias, &wanted, way)))
+                return e;
+    return NULL;
+}
+
+static const entry *find_unusable(const catalog *c, const char *name) {
+    const wanted_name wanted = want(name);
+    for (matching way = EXACTLY; way < WAYS_TO_MATCH; way++)
+        for (size_t i = 0; i < c->unusable.count; i++)
+            if (matches(c->unusable.items[i]->name, &wanted, way)) return c->unusable.items[i];
     return NULL;
 }
 
@@ -255,9 +230,11 @@ static bool is_up_to_date(const entry *e, const char *name) {
 const entry *catalog_find(server *s, role r, const char *name, const char *field, problem *p) {
     pthread_mutex_lock(&s->catalog.lock);
     if (!is_up_to_date(find(&s->catalog, r, name), name)) refresh(s);
-    const entry *found = find(&s->catalog, r, name), *unusable = find(&s->catalog, ROLE_NONE, name);
-    if (!found && unusable && unusable->fault)
-        problem_set(p, HTTP_UNPROCESSABLE, field, "%s cannot be used: %s", unusable->name, unusable->fault);
+    const entry *found = find(&s->catalog, r, name);
+    const entry *unusable = found ? NULL : find_unusable(&s->catalog, name);
+    if (unusable && unusable->fault)
+        problem_set(p, HTTP_UNPROCESSABLE, field, "%s cannot be used: %s", unusable->name,
+                    for_client(s, unusable->fault).chars);
     else if (!found)
         problem_set(p, HTTP_NOT_FOUND, field, "this server has no %s called '%.200s'", ROLE_TITLES[r], name);
     pthread_mutex_unlock(&s->catalog.lock);
@@ -274,31 +251,33 @@ json_t *catalog_list(server *s, role r, json_t *(*describe)(const entry *e)) {
     return list;
 }
 
-json_t *entry_name(const entry *e) {
-    return json_string(e->name);
-}
-
-const char *own_net_name(const entry *model, int index) {
-    static const char *const NAMES[] = {"controlnet", "controlnet_2", "controlnet_3", "controlnet_4"};
-    return index < model->own_nets && index < (int)COUNT_OF(NAMES) ? NAMES[index] : NULL;
-}
-
 // ---- The start ----
 
+// Otherwise a request could name the same file in the folder, and get it without what the flags say of it.
+static void take_over_from_folder(catalog *c, entry *flagged) {
+    for (entry *e = c->entries; e; e = e->next) {
+        if (e->by_flag || !e->present || !is_same_file(&e->file, &flagged->file)) continue;
+        e->present = false;
+        flagged->alias = e->name;
+    }
+}
+
+// `main` is NULL unless the flag is -m.
 static gesso_status add_flagged(server *s, const char *source, role wanted, const entry **main,
                                 const gesso_open_options *observer, gesso_error *error) {
     char name[PATH_BYTES];
     size_t length = strlen(source);
     while (length > 1 && source[length - 1] == '/') length--;
     snprintf(name, sizeof name, "%.*s", (int)length, source);
-    entry *e = entry_create(&s->catalog, source, without_folders(name));
+    entry *e = entry_create(source, without_folders(name));
     if (!e) return REFUSE(error, GESSO_OUT_OF_MEMORY, "out of memory");
     e->role = wanted;
     e->by_flag = true;
-    e->is_main = main;
+    e->is_main = main != NULL;
     if (main) *main = e;
-    insert(&s->catalog, e);
-    if (examine(s, e, observer, error)) return error->status;
+    take_over_from_folder(&s->catalog, e);
+    offer(&s->catalog, e);
+    if (entry_examine(s, e, observer, error)) return error->status;
     if (e->role == wanted) return GESSO_OK;
     return REFUSE(error, GESSO_UNSUPPORTED, "%s is no %s (%s)", source, ROLE_TITLES[wanted], e->summary);
 }
@@ -341,37 +320,6 @@ void catalog_close(catalog *c) {
         next = c->entries->next;
         entry_free(c->entries);
     }
-}
-
-// ---- What the library lists ----
-
-typedef struct {
-    json_t *list;
-    json_t *(*describe)(const char *name, const char *path);
-} addon_listing;
-
-static void add_addon(void *user, const char *name, const char *path) {
-    const addon_listing *l = user;
-    json_array_append_new(l->list, l->describe(name, path));
-}
-
-json_t *list_addons(const char *folder, json_t *(*describe)(const char *name, const char *path)) {
-    addon_listing l = {json_array(), describe};
-    if (folder) gesso_addons_list(folder, add_addon, &l, NULL); // a folder that has gone is empty
-    return l.list;
-}
-
-json_t *lora_name(const char *name, const char *path) {
-    return json_utf8(name);
-}
-
-json_t *embedding_word(const char *name, const char *path) {
-    return json_utf8(without_folders(name));
-}
-
-json_t *list_choices(bool (*get)(size_t index, gesso_choice *choice), json_t *(*describe)(const gesso_choice *c)) {
-    json_t *list = json_array();
-    gesso_choice c = {sizeof c};
-    for (size_t i = 0; get(i, &c); i++) json_array_append_new(list, describe(&c));
-    return list;
+    for (size_t i = 0; i < c->unusable.count; i++) entry_free(c->unusable.items[i]);
+    free((void *)c->unusable.items);
 }

@@ -1,4 +1,4 @@
-// What all of the server uses: problems, growing buffers, base64 and time.
+// What all of the server uses: problems, growing buffers, encodings and time.
 #pragma once
 
 #include <gesso.h>
@@ -10,6 +10,7 @@
 // The library has most of these too. They stand here so that a refusal can name its field.
 enum { MAX_SIDE = 8192, MAX_STEPS = 1000, MAX_PICTURES = 64, MAX_CFG_SCALE = 1000, MAX_CLIP_SKIP = 64 };
 enum { MAX_BLUR = 256, MAX_HIRES_SCALE = 8, MAX_CONTROL_STRENGTH = 100, MAX_CANNY = 2040 };
+enum { CELL = 8, UPSCALER_FACTOR = 4 }; // the side of a latent, in pixels; the diffusion upscaler's
 enum { PATH_BYTES = 4096 };
 
 enum {
@@ -35,6 +36,8 @@ typedef enum { API_GESSO, API_A1111, API_OPENAI } dialect;
 
 typedef struct server server;
 
+// ---- problem.c, rewording.c ----
+
 // Why a request or a job failed. The first cause stays, so a run of steps needs only one check, at its end.
 typedef struct {
     int status; // of HTTP; 0 while all is well
@@ -45,16 +48,22 @@ typedef struct {
 void problem_set(problem *p, int status, const char *field, const char *format, ...) PRINTF_LIKE(4);
 #define FAIL(...) (problem_set(__VA_ARGS__), false)
 #define FAIL_MEMORY(p) FAIL(p, HTTP_SERVER_ERROR, NULL, "the server is out of memory")
+#define NULL_AFTER(failure) ((void)(failure), NULL)
 // Turns a failure of the library into a problem. `field` may be NULL.
-void problem_from(problem *p, const gesso_error *error, const char *field);
-static inline bool succeeded(gesso_status status, const gesso_error *error, const char *field, problem *p) {
-    if (status != GESSO_OK) problem_from(p, error, field);
-    return status == GESSO_OK;
-}
+void problem_from(const server *s, problem *p, const gesso_error *error, const char *field);
+
+typedef struct {
+    char chars[1100];
+} client_message;
+
+// A message of the library's, without the server's folders and without advice about the command line.
+client_message for_client(const server *s, const char *message);
 
 // What keeps the server from starting is told as the library tells its failures. Gives the status.
 void describe_error(gesso_error *error, gesso_status status, const char *format, ...) PRINTF_LIKE(3);
 #define REFUSE(error, status, ...) (describe_error(error, status, __VA_ARGS__), (status))
+
+// ---- buffer.c ----
 
 // Bytes that grow, and end in a zero. After a failure to grow, it takes no more.
 typedef struct {
@@ -63,11 +72,15 @@ typedef struct {
     bool failed;
 } buffer;
 
+// Returns where `size` more bytes go, or NULL.
+char *buffer_extend(buffer *b, size_t size);
 void buffer_append(buffer *b, const void *data, size_t size);
 void buffer_printf(buffer *b, const char *format, ...) PRINTF_LIKE(2);
 // Takes the value, and fails if that is NULL.
 void buffer_json(buffer *b, json_t *value);
 void buffer_free(buffer *b);
+
+// ---- encoding.c ----
 
 // Takes either alphabet, with or without padding and line breaks.
 bool base64_decode(const char *text, size_t length, buffer *out);
@@ -80,10 +93,14 @@ json_t *json_utf8(const char *text);
 void make_utf8(char *text);
 bool is_utf8(const char *text);
 
+// ---- common.c ----
+
 double clock_seconds(void);
 void random_bytes(void *data, size_t size);
 // `digits` must be even, and at most 32.
 void random_hex(char *text, size_t digits);
+bool starts_in_any_case(const char *text, const char *start);
+const char *without_folders(const char *name);
 // Where the name has an extension from a list such as "png|jpg", in any case: its dot.
 const char *extension_among(const char *name, const char *extensions);
 // The place of a word in such a list, or -1.

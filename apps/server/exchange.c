@@ -4,7 +4,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 // Small bodies are let in even past this, so that uploads cannot keep out a cancellation.
 enum { MAX_ALL_BODIES = 8 * MAX_BODY_BYTES, SMALL_BODY = 256 << 10 };
@@ -18,14 +17,11 @@ const char *argument_of(const exchange *x, const char *name) {
     return MHD_lookup_connection_value(x->connection, MHD_GET_ARGUMENT_KIND, name);
 }
 
-static bool starts_with(const char *text, const char *start) {
-    return strncasecmp(text, start, strlen(start)) == 0;
-}
-
 dialect dialect_of(const char *path) {
-    if (starts_with(path, "/sdapi/") || starts_with(path, "/controlnet/") || starts_with(path, "/queue/"))
+    if (starts_in_any_case(path, "/sdapi/") || starts_in_any_case(path, "/controlnet/") ||
+        starts_in_any_case(path, "/queue/"))
         return API_A1111;
-    return starts_with(path, "/v1/") ? API_OPENAI : API_GESSO;
+    return starts_in_any_case(path, "/v1/") ? API_OPENAI : API_GESSO;
 }
 
 static bool match_path(exchange *x, const char *pattern, const char *path) {
@@ -70,8 +66,11 @@ static bool check_request(exchange *x, const char *method, const char *path) {
     find_route(x, method, path);
     const bool is_public = x->route && x->route->flags & PUBLIC;
     if (!check_source(x) && !is_public) return false;
-    *p = (problem){0};
-    if (x->origin && strcmp(method, "OPTIONS") == 0) return (x->route = &PREFLIGHT);
+    *p = (problem){0}; // a public route forgives the source
+    if (x->origin && strcmp(method, "OPTIONS") == 0) {
+        x->route = &PREFLIGHT;
+        return true;
+    }
     if (!is_public && !check_key(x)) return false;
     if (!x->route && *x->methods) return FAIL(p, HTTP_WRONG_METHOD, NULL, "%.200s takes %s", path, x->methods);
     if (!x->route) return FAIL(p, HTTP_NOT_FOUND, NULL, "there is no %.200s; /openapi.json lists the routes", path);
@@ -86,9 +85,10 @@ static bool refuse_size(exchange *x) {
                 MAX_BODY_BYTES >> 20);
 }
 
-// A refused body is read and thrown away, since many clients look at no reply before they have sent all of it.
+// A refused body is read and thrown away, since many clients look at no reply before they have sent all of it. That is
+// not done for one that is over the limit, or whose client waits to be asked for it.
 bool exchange_begin(exchange *x, const char *method, const char *path) {
-    while (starts_with(path, "//")) path++; // a client was given the address with a slash at its end
+    while (starts_in_any_case(path, "//")) path++; // a client was given the address with a slash at its end
     x->api = dialect_of(path);
     const bool accepted = check_request(x, method, path);
     const char *length = header_of(x, "Content-Length");
@@ -135,17 +135,18 @@ static bool has_too_many_values(const buffer *text) {
     bool quoted = false;
     for (const char *c = text->data; c < text->data + text->size; c++) {
         if (*c == '"') quoted = !quoted;
-        count += !quoted && (*c == ',' || *c == '[' || *c == '{');
-        c += *c == '\\';
+        if (!quoted && (*c == ',' || *c == '[' || *c == '{')) count++;
+        if (*c == '\\') c++;
     }
     return count > MAX_JSON_VALUES;
 }
 
 static json_t *read_json(exchange *x) {
     if (x->body.size && has_too_many_values(&x->body))
-        return (void)FAIL(&x->problem, HTTP_TOO_LARGE, "body", "holds over %d values", MAX_JSON_VALUES), NULL;
+        return NULL_AFTER(FAIL(&x->problem, HTTP_TOO_LARGE, "body", "holds over %d values", MAX_JSON_VALUES));
     static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
-    const size_t skipped = x->body.data && starts_with(x->body.data, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
+    const size_t skipped =
+        x->body.data && starts_in_any_case(x->body.data, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0;
     const char *text = x->body.data ? x->body.data + skipped : "";
     json_error_t error;
     json_t *root = json_loadb(text, x->body.size - skipped, JSON_DECODE_ANY, &error);
@@ -158,7 +159,7 @@ static json_t *read_json(exchange *x) {
 static bool read_body(exchange *x) {
     if (x->body.failed) return FAIL_MEMORY(&x->problem);
     const char *type = header_of(x, "Content-Type");
-    x->is_form = x->route->flags & TAKES_FORM && type && starts_with(type, "multipart/form-data");
+    x->is_form = x->route->flags & TAKES_FORM && type && starts_in_any_case(type, "multipart/form-data");
     x->json = x->is_form ? read_form(x) : read_json(x);
     buffer_free(&x->body);
     return !x->problem.status;

@@ -36,6 +36,11 @@ void refuse(const fields *f, const char *key, const char *format, ...) {
     problem_set(&f->exchange->problem, HTTP_UNPROCESSABLE, name_of(f, key).chars, "%s", message);
 }
 
+bool succeeded(const fields *f, const char *key, gesso_status status, const gesso_error *error) {
+    if (status) problem_from(f->exchange->server, &f->exchange->problem, error, name_of(f, key).chars);
+    return status == GESSO_OK;
+}
+
 void fields_pass_over(fields *f, const char *keys) {
     if (f->read_count < COUNT_OF(f->read)) f->read[f->read_count++] = keys;
 }
@@ -48,8 +53,8 @@ const json_t *field_value(fields *f, const char *key) {
 
 const json_t *field_array(fields *f, const char *key) {
     const json_t *value = field_value(f, key);
-    if (value && !json_is_array(value)) return refuse(f, key, "must be an array"), NULL;
-    return value;
+    if (value && !json_is_array(value)) refuse(f, key, "must be an array");
+    return json_is_array(value) ? value : NULL;
 }
 
 // A form's strings have not been checked.
@@ -82,15 +87,17 @@ static double number_of(const json_t *value) {
 
 // As number_of, with 0 and 1 for the truths.
 static double level_of(const json_t *value) {
+    if (json_is_boolean(value)) return json_is_true(value);
     const int word = text_of(value) ? place_among(text_of(value), "false|true") : -1;
-    return word >= 0 ? word : json_is_boolean(value) ? json_is_true(value) : number_of(value);
+    return word >= 0 ? word : number_of(value);
 }
 
 bool field_truth(fields *f, const char *key, bool usual) {
     const json_t *value = field_value(f, key);
     const double level = value ? level_of(value) : usual;
-    if (level != 0 && level != 1) return refuse(f, key, "must be true or false"), usual;
-    return level == 1;
+    if (level == 0 || level == 1) return level == 1;
+    refuse(f, key, "must be true or false");
+    return usual;
 }
 
 double field_number(fields *f, const char *key, double usual, double least, double most) {
@@ -124,9 +131,9 @@ int64_t field_integer(fields *f, const char *key, int64_t usual, int64_t least, 
 
 int field_choice(fields *f, const char *key, int usual, const char *choices) {
     const char *word = field_word(f, key, NULL);
-    const int place = word ? place_among(word, choices) : usual;
-    if (word && place < 0) return refuse(f, key, "gesso takes %s, not '%.100s'", choices, word), usual;
-    return place;
+    const int place = word ? place_among(word, choices) : -1;
+    if (word && place < 0) refuse(f, key, "gesso takes %s, not '%.100s'", choices, word);
+    return place < 0 ? usual : place;
 }
 
 void field_must_be(fields *f, const char *key, double neutral, const char *lacking) {

@@ -23,6 +23,9 @@ fields fields_within(const fields *f, const char *key, int index, const json_t *
 field_name name_of(const fields *f, const char *key);
 void refuse(const fields *f, const char *key, const char *format, ...) PRINTF_LIKE(3);
 
+// Whether a call of the library went well. If not, that is the request's problem, and the key's, which may be NULL.
+bool succeeded(const fields *f, const char *key, gesso_status status, const gesso_error *error);
+
 static inline bool is_sound(const fields *f) {
     return !f->exchange->problem.status;
 }

@@ -1,5 +1,6 @@
 #include "gallery.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -8,7 +9,7 @@
 #include <time.h>
 
 // Names begin with the time in UTC, such as 20260131-235959-999999, so their order outlives a copy of the folder.
-enum { STAMP_LENGTH = 22, RANDOM_DIGITS = 8 };
+enum { STAMP_LENGTH = 22, MICROSECOND_DIGITS = 6, RANDOM_DIGITS = 8 };
 
 typedef struct {
     char key[STAMP_LENGTH + NAME_MAX + 1]; // its time, and then its name
@@ -17,8 +18,9 @@ typedef struct {
 static void write_stamp(char text[STAMP_LENGTH + 1], struct timespec when) {
     struct tm utc = {0};
     gmtime_r(&when.tv_sec, &utc);
-    if (strftime(text, STAMP_LENGTH + 1, "%Y%m%d-%H%M%S-", &utc) != STAMP_LENGTH - 6) memset(text, '0', STAMP_LENGTH);
-    snprintf(text + STAMP_LENGTH - 6, 7, "%06u", (unsigned)(when.tv_nsec / 1000) % 1000000);
+    const size_t to_seconds = STAMP_LENGTH - MICROSECOND_DIGITS;
+    if (strftime(text, STAMP_LENGTH + 1, "%Y%m%d-%H%M%S-", &utc) != to_seconds) memset(text, '0', STAMP_LENGTH);
+    snprintf(text + to_seconds, MICROSECOND_DIGITS + 1, "%06u", (unsigned)(when.tv_nsec / 1000) % 1000000);
 }
 
 static bool has_stamp(const char *name) {
@@ -68,7 +70,7 @@ static json_t *json_escaped(const char *prefix, const char *name) {
     buffer text = {0};
     buffer_printf(&text, "%s", prefix);
     for (const uint8_t *c = (const uint8_t *)name; *c; c++) {
-        const bool plain = (*c >= '0' && *c <= '9') || ((*c | 32) >= 'a' && (*c | 32) <= 'z') || strchr("-._", *c);
+        const bool plain = *c < 0x80 && (isalnum(*c) || strchr("-._", *c));
         buffer_printf(&text, plain ? "%c" : "%%%02X", *c);
     }
     json_t *string = text.failed ? NULL : json_string(text.data);

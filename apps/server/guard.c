@@ -42,7 +42,10 @@ bool check_source(exchange *x) {
     if (host && !o->api_key && !is_own_host(o, host))
         return FAIL(&x->problem, HTTP_FORBIDDEN, "Host",
                     "this server does not answer to '%.200s'; start it with --allow-host or --api-key", host);
-    if (origin && is_listed(&o->allowed_origins, origin)) return (x->origin = origin);
+    if (origin && is_listed(&o->allowed_origins, origin)) {
+        x->origin = origin;
+        return true;
+    }
     if (origin && !is_same_origin(origin, host))
         return FAIL(&x->problem, HTTP_FORBIDDEN, "Origin",
                     "%.200s may not use this server; start it with --allow-origin", origin);
@@ -60,7 +63,7 @@ static bool is_key(const char *key, const char *given, size_t length) {
 
 static const char *after_scheme(const char *authorization, const char *scheme) {
     const size_t length = strlen(scheme);
-    if (strncasecmp(authorization, scheme, length) != 0 || authorization[length] != ' ') return NULL;
+    if (!authorization || !starts_in_any_case(authorization, scheme) || authorization[length] != ' ') return NULL;
     return authorization + length + strspn(authorization + length, " ");
 }
 
@@ -78,8 +81,7 @@ static bool is_basic_key(const char *key, const char *encoded) {
 bool check_key(exchange *x) {
     const char *key = x->server->options->api_key, *given = header_of(x, "Authorization");
     if (!key) return true;
-    const char *bearer = given ? after_scheme(given, "Bearer") : NULL,
-               *basic = given ? after_scheme(given, "Basic") : NULL;
+    const char *bearer = after_scheme(given, "Bearer"), *basic = after_scheme(given, "Basic");
     if ((bearer && is_key(key, bearer, strlen(bearer))) || (basic && is_basic_key(key, basic))) return true;
     return FAIL(&x->problem, HTTP_UNAUTHORIZED, "Authorization", "%s; give it as a Bearer token, or as a password",
                 bearer || basic ? "that is not this server's key" : "this server needs its key");

@@ -17,6 +17,9 @@ bool reply_about_picture(exchange *x, json_t *(*describe)(const gesso_image *, c
 // a1111_generate.c
 handler a1111_txt2img, a1111_img2img;
 
+// a1111_reply.c
+bool reply_a1111_pictures(exchange *x, const job *j, const job_status *s, bool send_images);
+
 // a1111_scripts.c
 void read_a1111_scripts(fields *f);
 

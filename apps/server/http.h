@@ -96,6 +96,8 @@ bool check_key(exchange *x);
 
 // ---- reply.c ----
 
+// `response` is NULL if it could not be made, and `size` is that of its body.
+bool reply_with(exchange *x, int status, const char *type, struct MHD_Response *response, size_t size);
 // These take the value, and the buffer's bytes.
 bool reply_json(exchange *x, int status, json_t *value);
 bool reply_buffer(exchange *x, int status, const char *type, buffer *content);
@@ -108,6 +110,8 @@ json_t *describe_problem(const problem *p, dialect api);
 void add_header(exchange *x, const char *name, const char *value);
 // Adds the headers that every reply has.
 void finish_reply(exchange *x);
+
+// ---- stream.c ----
 
 // Server-sent events about a job.
 typedef struct stream {

@@ -9,7 +9,7 @@ static const size_t MAX_PICTURE_BYTES = (size_t)2 << 30;
 
 job *job_create(server *s, dialect api, problem *p) {
     job *j = calloc(1, sizeof *j);
-    if (!j) return (void)FAIL_MEMORY(p), NULL;
+    if (!j) return NULL_AFTER(FAIL_MEMORY(p));
     j->server = s;
     j->holders = 1;
     random_hex(j->id, JOB_ID_DIGITS);
@@ -51,8 +51,12 @@ void job_release(job *j) {
 const char *job_keep_text(job *j, const char *text, problem *p) {
     if (!text) return NULL;
     char *copy = j->text_count < (int)COUNT_OF(j->texts) ? strdup(text) : NULL;
-    if (!copy) return (void)FAIL_MEMORY(p), "";
-    return j->texts[j->text_count++] = copy;
+    if (!copy) {
+        (void)FAIL_MEMORY(p);
+        return "";
+    }
+    j->texts[j->text_count++] = copy;
+    return copy;
 }
 
 gesso_image *job_keep_image(job *j, gesso_image *image, problem *p) {

@@ -98,6 +98,11 @@ json_t *job_warnings(const job *j, const job_status *status);
 // A picture as a JSON string, in base64. It must not be in the gallery.
 json_t *job_picture_base64(const job *j, int index);
 
+// It then has a problem.
+static inline bool ended_badly(const job_status *status) {
+    return status->state == JOB_FAILED || status->state == JOB_CANCELLED;
+}
+
 static inline bool has_ended(const job_status *status) {
     return status->state >= JOB_DONE;
 }

@@ -21,7 +21,7 @@ static json_t *describe_job(const job *j, const job_status *s) {
     json_t *pictures = json_array();
     for (int i = 0; i < s->picture_count; i++) json_array_append_new(pictures, describe_picture(j, i));
     json_t *left = s->ends_at ? json_real(fmax(s->ends_at - clock_seconds(), 0)) : json_null();
-    json_t *error = s->state > JOB_DONE ? describe_problem(&j->problem, API_GESSO) : json_null();
+    json_t *error = ended_badly(s) ? describe_problem(&j->problem, API_GESSO) : json_null();
     return json_pack("{s:s, s:s, s:i, s:s?, s:i, s:i, s:f, s:o, s:i, s:o, s:o, s:o}", "id", j->id, "state",
                      job_state_name(s->state), "ahead", s->place, "stage", s->stage, "step", s->step, "steps", s->steps,
                      "progress", s->fraction, "seconds_left", left, "count", j->order.count, "pictures", pictures,
@@ -41,7 +41,10 @@ bool submit_job(exchange *x) {
     if (!j) return false;
     fields f = fields_of(x, j);
     read_job(&f);
-    if (!is_sound(&f) || !queue_submit(j, &x->problem)) return job_release(j), false;
+    if (!is_sound(&f) || !queue_submit(j, &x->problem)) {
+        job_release(j);
+        return false;
+    }
     char location[sizeof JOBS + JOB_ID_DIGITS];
     snprintf(location, sizeof location, JOBS "%s", j->id);
     if (!reply_job(x, HTTP_ACCEPTED, j)) return false;

@@ -52,7 +52,7 @@ void listener_drop_slow(listener *l) {
 }
 
 bool listener_is_busy(listener *l) {
-    return l->exchanges;
+    return l->exchanges > 0;
 }
 
 // A socket is closed only after this has been told, so the list never holds one that is another's by now.
@@ -99,6 +99,7 @@ static enum MHD_Result on_request(void *user, struct MHD_Connection *connection,
     exchange_receive(x, data, *size);
     *size = 0;
     x->peer->deadline = fmin(clock_seconds() + time_for(l->server, 0), x->began + time_for(l->server, x->received));
+    // A body of unstated length is thrown away past the limit, but not without end.
     return x->received <= 2 * (size_t)MAX_BODY_BYTES ? MHD_YES : MHD_NO;
 }
 
@@ -138,7 +139,9 @@ static void write_url(server *s, int fd) {
     getsockname(fd, (struct sockaddr *)&address, &size);
     getnameinfo((struct sockaddr *)&address, size, host, sizeof host, port, sizeof port,
                 NI_NUMERICHOST | NI_NUMERICSERV);
-    const char *shown = strcmp(host, "0.0.0.0") == 0 ? "127.0.0.1" : strcmp(host, "::") == 0 ? "::1" : host;
+    const char *shown = host;
+    if (strcmp(host, "0.0.0.0") == 0) shown = "127.0.0.1";
+    if (strcmp(host, "::") == 0) shown = "::1";
     snprintf(s->url, sizeof s->url, strchr(shown, ':') ? "http://[%s]:%s" : "http://%s:%s", shown, port);
     server_log(s, GESSO_LOG_NOTE, "listening on %s, port %s", host, port);
 }
@@ -150,8 +153,10 @@ static int open_socket(server *s, gesso_error *error) {
     char port[16];
     snprintf(port, sizeof port, "%d", o->port);
     const int failure = getaddrinfo(o->host, port, &(struct addrinfo){.ai_socktype = SOCK_STREAM}, &found);
-    if (failure)
-        return describe_error(error, GESSO_INVALID_ARGUMENT, "--host %s: %s", o->host, gai_strerror(failure)), -1;
+    if (failure) {
+        describe_error(error, GESSO_INVALID_ARGUMENT, "--host %s: %s", o->host, gai_strerror(failure));
+        return -1;
+    }
     const struct addrinfo *chosen = found;
     for (const struct addrinfo *a = found->ai_next; a; a = a->ai_next)
         if (a->ai_family == AF_INET && chosen->ai_family != AF_INET) chosen = a;

@@ -31,7 +31,10 @@ gesso_status load_model(painter *p, model_choice choice, gesso_error *error) {
         return load_parts(p->model, error); // nothing to do, unless a switch was cut short
     gesso_model *next = NULL;
     if (p->job) set_stage(p->job, "loading");
-    if (open_choice(p, choice, &next, error)) return gesso_close(next), error->status;
+    if (open_choice(p, choice, &next, error)) {
+        gesso_close(next);
+        return error->status;
+    }
     unload_parts(p->model);
     if (load_parts(next, error)) {
         gesso_close(next);
@@ -59,9 +62,12 @@ static void dismiss(guest *g) {
 
 // A ControlNet stays loaded until a job needs another. A refiner is as large as a model, and loads for its steps alone.
 static gesso_status invite(painter *p, const entry *e, gesso_model **model, gesso_error *error) {
+    for (guest *g = p->guests; g < p->guests + COUNT_OF(p->guests); g++) {
+        if (g->entry != e) continue;
+        *model = g->model;
+        return GESSO_OK;
+    }
     guest *place = p->guests;
-    for (guest *g = p->guests; g < p->guests + COUNT_OF(p->guests); g++)
-        if (g->entry == e) return *model = g->model, GESSO_OK;
     for (guest *g = p->guests; g < p->guests + COUNT_OF(p->guests); g++) {
         if (g->entry && !is_invited(&p->job->order, g->entry)) dismiss(g);
         if (!g->entry) place = g;
@@ -69,8 +75,10 @@ static gesso_status invite(painter *p, const entry *e, gesso_model **model, gess
     gesso_open_options o = opening_of(p->server, e);
     observe_model(p, &o);
     if (e->role == ROLE_CONTROL_NET) o.part = "controlnet";
-    if (gesso_open(e->source, &o, &place->model, error) || (o.part && load_parts(place->model, error)))
-        return dismiss(place), error->status;
+    if (gesso_open(e->source, &o, &place->model, error) || (o.part && load_parts(place->model, error))) {
+        dismiss(place);
+        return error->status;
+    }
     place->entry = e;
     *model = place->model;
     return GESSO_OK;

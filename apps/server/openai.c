@@ -2,13 +2,14 @@
 #include "handlers.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
 typedef enum { GENERATION, EDIT, VARIATION } purpose;
 
-enum { MAX_PARTIALS = 3, CELL = 8, UNUSUAL_AREA = 4 };
+enum { MAX_PARTIALS = 3, UNUSUAL_AREA = 4 };
 static const double VARIATION_STRENGTH = 0.6;
 
 // Clients send the name of one of OpenAI's models whether or not their user chose it, so an unknown name is no error.
@@ -103,9 +104,8 @@ static json_t *size_of(int width, int height) {
 
 static void send_picture_event(stream *s, bool partial, json_t *base64, int width, int height) {
     const bool edits = s->exchange->route->handle != openai_generate;
-    const char *type = edits     ? partial ? "image_edit.partial_image" : "image_edit.completed"
-                       : partial ? "image_generation.partial_image"
-                                 : "image_generation.completed";
+    char type[64];
+    snprintf(type, sizeof type, "image_%s.%s", edits ? "edit" : "generation", partial ? "partial_image" : "completed");
     send_event(s, type,
                json_pack("{s:s, s:o, s:I, s:o, s:s, s:s, s:s, s:o*}", "type", type, "b64_json", base64, "created_at",
                          (json_int_t)time(NULL), "size", size_of(width, height), "output_format",
@@ -132,7 +132,7 @@ static void tell_of_pictures(stream *s, const job_status *now) {
         send_partial(s);
     for (int i = s->seen.picture_count; i < now->picture_count; i++)
         send_picture_event(s, false, job_picture_base64(j, i), j->pictures[i].width, j->pictures[i].height);
-    if (now->state > JOB_DONE)
+    if (ended_badly(now))
         send_event(s, "error",
                    json_pack("{s:s, s:o}", "type", "error", "error", describe_problem(&j->problem, API_OPENAI)));
 }
@@ -156,11 +156,14 @@ static json_t *link_to(const exchange *x, const job *j, int index) {
 static bool reply_pictures(exchange *x, const job *j, const job_status *s) {
     const bool links = j->order.remembered;
     json_t *data = json_array();
-    for (int i = 0; i < s->picture_count; i++)
-        if (json_array_append_new(data, json_pack("{s:o, s:I}", links ? "url" : "b64_json",
-                                                  links ? link_to(x, j, i) : job_picture_base64(j, i), "seed",
-                                                  (json_int_t)j->pictures[i].seed)))
-            return json_decref(data), FAIL_MEMORY(&x->problem);
+    for (int i = 0; i < s->picture_count; i++) {
+        json_t *content = links ? link_to(x, j, i) : job_picture_base64(j, i);
+        const json_int_t seed = j->pictures[i].seed;
+        if (json_array_append_new(data, json_pack("{s:o, s:I}", links ? "url" : "b64_json", content, "seed", seed))) {
+            json_decref(data);
+            return FAIL_MEMORY(&x->problem);
+        }
+    }
     return reply_json(x, HTTP_OK,
                       json_pack("{s:I, s:o, s:s, s:o, s:s, s:s, s:o}", "created", (json_int_t)time(NULL), "data", data,
                                 "model", j->order.choice.model->name, "size",

@@ -26,24 +26,26 @@ static json_t *describe_parameters(const route *r) {
     return list;
 }
 
+static json_t *describe_content(const char *gives) {
+    const bool is_media_type = strchr(gives, '/');
+    return is_media_type ? json_pack("{s:{}}", gives) : json_pack("{s:o}", "application/json", with_schema(gives));
+}
+
 static json_t *describe_responses(const route *r) {
     static const char *const ERRORS[] = {
         [API_GESSO] = "Error", [API_A1111] = "A1111Error", [API_OPENAI] = "OpenAIError"};
-    json_t *content = !r->gives               ? NULL
-                      : strchr(r->gives, '/') ? json_pack("{s:{}}", r->gives)
-                                              : json_pack("{s:o}", "application/json", with_schema(r->gives));
-    return json_pack("{s:{s:s, s:o*}, s:{s:s, s:{s:o}}}",
-                     !r->gives                 ? "204"
-                     : r->handle == submit_job ? "202"
-                                               : "200",
-                     "description", "Success", "content", content, "default", "description",
-                     "A failure. 429 and 503 come with Retry-After.", "content", "application/json",
-                     with_schema(ERRORS[dialect_of(r->path)]));
+    const char *status = r->gives ? "200" : "204";
+    if (r->handle == submit_job) status = "202";
+    json_t *success =
+        json_pack("{s:s, s:o*}", "description", "Success", "content", r->gives ? describe_content(r->gives) : NULL);
+    json_t *failure = json_pack("{s:s, s:o}", "description", "A failure. 429 and 503 come with Retry-After.", "content",
+                                describe_content(ERRORS[dialect_of(r->path)]));
+    return json_pack("{s:o, s:o}", status, success, "default", failure);
 }
 
 static json_t *describe_operation(const route *r) {
     static const char *const TAGS[] = {[API_GESSO] = "gesso", [API_A1111] = "A1111", [API_OPENAI] = "OpenAI"};
-    json_t *content = r->takes ? json_pack("{s:o}", "application/json", with_schema(r->takes)) : NULL;
+    json_t *content = r->takes ? describe_content(r->takes) : NULL;
     if (r->flags & TAKES_FORM) json_object_set_new(content, "multipart/form-data", with_schema(r->takes));
     return json_pack("{s:s, s:[s], s:o, s:o*, s:o, s:o*}", "summary", r->summary, "tags", TAGS[dialect_of(r->path)],
                      "parameters", describe_parameters(r), "requestBody",
@@ -62,13 +64,18 @@ static json_t *describe_paths(void) {
     return paths;
 }
 
+static json_t *describe_scheme(const char *name) {
+    return json_pack("{s:s, s:s}", "type", "http", "scheme", name);
+}
+
 bool send_openapi(exchange *x) {
     const page_file *schemas = find_page_file("schemas.json");
     json_t *security = x->server->options->api_key ? json_pack("[{s:[]}, {s:[]}]", "bearer", "basic") : json_array();
+    json_t *info = json_pack("{s:s, s:s}", "title", "gesso", "version", gesso_version());
+    json_t *schemes = json_pack("{s:o, s:o}", "bearer", describe_scheme("bearer"), "basic", describe_scheme("basic"));
+    json_t *components = json_pack("{s:o, s:o}", "schemas", json_loadb(schemas->bytes, schemas->size, 0, NULL),
+                                   "securitySchemes", schemes);
     return reply_json(x, HTTP_OK,
-                      json_pack("{s:s, s:{s:s, s:s}, s:o, s:o, s:{s:o, s:{s:{s:s, s:s}, s:{s:s, s:s}}}}", "openapi",
-                                "3.1.0", "info", "title", "gesso", "version", gesso_version(), "security", security,
-                                "paths", describe_paths(), "components", "schemas",
-                                json_loadb(schemas->bytes, schemas->size, 0, NULL), "securitySchemes", "bearer", "type",
-                                "http", "scheme", "bearer", "basic", "type", "http", "scheme", "basic"));
+                      json_pack("{s:s, s:o, s:o, s:o, s:o}", "openapi", "3.1.0", "info", info, "security", security,
+                                "paths", describe_paths(), "components", components));
 }

@@ -11,8 +11,7 @@ static const char *keep(const fields *f, const char *text) {
 
 static void check(const fields *f, const char *key, const gesso_generate_options *options) {
     gesso_error error;
-    if (is_sound(f))
-        succeeded(gesso_generate_check(options, &error), &error, name_of(f, key).chars, &f->exchange->problem);
+    if (is_sound(f)) succeeded(f, key, gesso_generate_check(options, &error), &error);
 }
 
 static gesso_generate_options usual_options(void) {
@@ -57,7 +56,8 @@ void order_seed(fields *f) {
 
 void order_sampler(fields *f, const char *key, const char *name) {
     if (!name) return;
-    gesso_generate_options *o = &f->job->order.options, trial = usual_options();
+    gesso_generate_options *o = &f->job->order.options;
+    gesso_generate_options trial = usual_options();
     o->sampler = trial.sampler = keep(f, name);
     o->schedule = NULL;
     check(f, key, &trial);
@@ -65,7 +65,8 @@ void order_sampler(fields *f, const char *key, const char *name) {
 
 void order_schedule(fields *f, const char *key, const char *name) {
     if (!name) return;
-    gesso_generate_options *o = &f->job->order.options, trial = usual_options();
+    gesso_generate_options *o = &f->job->order.options;
+    gesso_generate_options trial = usual_options();
     trial.sampler = o->sampler;
     o->schedule = trial.schedule = keep(f, name);
     check(f, key, &trial);

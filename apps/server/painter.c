@@ -20,17 +20,21 @@ void painter_close(painter *p) {
     close_guests(p);
 }
 
+static bool fail_job(job *j, const gesso_error *error, const char *field) {
+    problem_from(j->server, &j->problem, error, field);
+    return false;
+}
+
 // A picture that the gallery cannot take is still the job's.
 static bool store(job *j, const gesso_image *image) {
     picture made = {image->width, image->height, image->seed};
     gesso_error error;
     if (j->order.to_gallery && gallery_add(j->server->options->gallery, image, made.gallery_name, &error)) {
-        job_warn(j, "the gallery cannot keep this picture, so download it now: %s", error.message);
+        job_warn(j, "the gallery cannot keep this picture, so download it now");
         server_log(j->server, GESSO_LOG_WARNING, "%s", error.message);
     }
-    if (!*made.gallery_name && !succeeded(gesso_image_encode(image, &j->order.saving, &made.file, &made.size, &error),
-                                          &error, NULL, &j->problem))
-        return false;
+    if (!*made.gallery_name && gesso_image_encode(image, &j->order.saving, &made.file, &made.size, &error))
+        return fail_job(j, &error, NULL);
     made.parameters = image->parameters ? strdup(image->parameters) : NULL;
     job_status *status = queue_begin_change(j);
     j->pictures[status->picture_count++] = made;
@@ -43,9 +47,8 @@ static bool resize_and_store(job *j, const gesso_image *image) {
     if (!o->final_width) return store(j, image);
     gesso_image *resized;
     gesso_error error;
-    if (!succeeded(gesso_image_resize(image, o->final_width, o->final_height, o->resampling, &resized, &error), &error,
-                   NULL, &j->problem))
-        return false;
+    if (gesso_image_resize(image, o->final_width, o->final_height, o->resampling, &resized, &error))
+        return fail_job(j, &error, NULL);
     gesso_image labelled = *resized;
     labelled.seed = image->seed;
     labelled.parameters = image->parameters;
@@ -71,13 +74,18 @@ static gesso_status paint(painter *p, gesso_error *error) {
     gesso_generate_options options = o->options;
     gesso_control controls[GESSO_MAX_CONTROLS];
     const gesso_control *list[GESSO_MAX_CONTROLS];
-    for (size_t i = 0; i < options.control_count; i++) controls[i] = o->controls[i], list[i] = &controls[i];
+    for (size_t i = 0; i < options.control_count; i++) {
+        controls[i] = o->controls[i];
+        list[i] = &controls[i];
+    }
     options.controls = list;
     options.user = p;
-    options.on_preview =
-        o->previews && (o->choice.vae ? o->choice.vae : o->choice.model)->encodes ? show_preview : NULL;
+    const entry *vae = o->choice.vae ? o->choice.vae : o->choice.model;
+    options.on_preview = o->previews && vae->encodes ? show_preview : NULL; // previews are fitted with the encoder
     if (attach_guests(p, &options, controls, error)) return error->status;
-    for (p->next_picture = 0, p->sampling_began = 0; p->next_picture < o->count;) {
+    p->next_picture = 0;
+    p->sampling_began = 0;
+    while (p->next_picture < o->count) {
         p->passes = 0;
         options.seed = o->options.seed + p->next_picture;
         const gesso_status status =
@@ -89,30 +97,33 @@ static gesso_status paint(painter *p, gesso_error *error) {
     return GESSO_OK;
 }
 
-static void run_job(painter *p) {
+// The job's problem is worded for its client. Returns the cause in full, for the log, or NULL if all went well.
+static const char *run_job(painter *p, gesso_error *error) {
     job *j = p->job;
     const order *o = &j->order;
-    gesso_error error;
-    if (o->task == TASK_RESIZE) {
-        resize_and_store(j, o->options.init_image);
-    } else if (!succeeded(load_model(p, o->choice, &error), &error, o->model_field, &j->problem)) {
-        return;
-    } else if (o->task == TASK_PAINT) {
-        const gesso_status status = paint(p, &error);
-        // It is the request's size that does not fit, and a client would repeat it after a server's error.
-        if (status == GESSO_OUT_OF_MEMORY) problem_set(&j->problem, HTTP_UNPROCESSABLE, NULL, "%s", error.message);
-        if (status) problem_from(&j->problem, &error, NULL);
-    } else {
-        keep_settings(p->server, &o->choice, NULL);
+    if (o->task == TASK_RESIZE) return resize_and_store(j, o->options.init_image) ? NULL : j->problem.message;
+    if (load_model(p, o->choice, error)) {
+        fail_job(j, error, o->model_field);
+        return error->message;
     }
+    if (o->task == TASK_SWITCH) {
+        keep_settings(p->server, &o->choice, NULL);
+        return NULL;
+    }
+    if (!paint(p, error)) return NULL;
+    if (j->problem.status) return j->problem.message; // a picture could not be stored
+    fail_job(j, error, NULL);
+    // It is the request's size that does not fit, and a client would repeat it after a server's error.
+    if (error->status == GESSO_OUT_OF_MEMORY) j->problem.status = HTTP_UNPROCESSABLE;
+    return error->message;
 }
 
-static void log_job(job *j, double seconds) {
+static void log_job(job *j, const char *failure, double seconds) {
     const int count = queue_status(j).picture_count;
-    if (j->problem.status && j->stop)
+    if (failure && j->stop)
         server_log(j->server, GESSO_LOG_NOTE, "job %.8s: cancelled after %.1f s", j->id, seconds);
-    else if (j->problem.status)
-        server_log(j->server, GESSO_LOG_WARNING, "job %.8s failed: %s", j->id, j->problem.message);
+    else if (failure)
+        server_log(j->server, GESSO_LOG_WARNING, "job %.8s failed: %s", j->id, failure);
     else if (j->order.task == TASK_SWITCH)
         server_log(j->server, GESSO_LOG_NOTE, "job %.8s: loaded %s in %.1f s", j->id, j->order.choice.model->name,
                    seconds);
@@ -124,8 +135,9 @@ static void log_job(job *j, double seconds) {
 void painter_work(painter *p) {
     while ((p->job = queue_take(&p->server->queue))) {
         const double began = clock_seconds();
-        run_job(p);
-        log_job(p->job, clock_seconds() - began);
+        gesso_error error;
+        const char *failure = run_job(p, &error);
+        log_job(p->job, failure, clock_seconds() - began);
         queue_finish(p->job);
     }
 }

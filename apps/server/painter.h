@@ -18,7 +18,7 @@ typedef struct {
     int next_picture;      // of the job, counting those that were skipped
     int passes;            // that the present batch has been through
     double sampling_began; // 0 until it has
-    double fraction_then;
+    double fraction_then;  // of the job that was done by then
 } painter;
 
 // Fills the catalog, and loads the first model.

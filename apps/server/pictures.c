@@ -4,14 +4,13 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
-#include <strings.h>
 
 static gesso_image *decode(const fields *f, const char *key, const void *data, size_t size) {
     exchange *x = f->exchange;
     gesso_image *image = NULL;
     gesso_error error;
     pthread_mutex_lock(&x->server->decoding);
-    if (succeeded(gesso_image_decode(data, size, &image, &error), &error, name_of(f, key).chars, &x->problem))
+    if (succeeded(f, key, gesso_image_decode(data, size, &image, &error), &error))
         image = job_keep_image(f->job, image, &x->problem);
     pthread_mutex_unlock(&x->server->decoding);
     return image;
@@ -20,13 +19,12 @@ static gesso_image *decode(const fields *f, const char *key, const void *data, s
 gesso_image *read_picture(const fields *f, const char *key, const json_t *value) {
     if (!is_sound(f) || !value) return NULL;
     const char *text = json_string_value(value);
-    if (!text) return refuse(f, key, "must be one picture%s", f->exchange->is_form ? "" : ", in base64"), NULL;
+    if (!text) return NULL_AFTER(refuse(f, key, "must be one picture%s", f->exchange->is_form ? "" : ", in base64"));
     const char *end = text + json_string_length(value), *start = text + strspn(text, " \t\r\n");
     if (start == end) return NULL;
-    if (strncasecmp(start, "http:", 5) == 0 || strncasecmp(start, "https:", 6) == 0 ||
-        strncasecmp(start, "file:", 5) == 0)
-        return refuse(f, key, "this server fetches no URLs; send the picture itself"), NULL;
-    const char *comma = strncasecmp(start, "data:", 5) == 0 ? strchr(start, ',') : NULL;
+    if (starts_in_any_case(start, "http:") || starts_in_any_case(start, "https:") || starts_in_any_case(start, "file:"))
+        return NULL_AFTER(refuse(f, key, "this server fetches no URLs; send the picture itself"));
+    const char *comma = starts_in_any_case(start, "data:") ? strchr(start, ',') : NULL;
     if (f->exchange->is_form && !comma) return decode(f, key, text, end - text);
     if (comma) start = comma + 1;
     buffer file = {0};
@@ -50,8 +48,7 @@ gesso_image *resize_picture(const fields *f, const char *key, const gesso_image 
     gesso_image *resized = NULL;
     gesso_error error;
     pthread_mutex_lock(&x->server->decoding);
-    if (succeeded(gesso_image_resize(image, width, height, GESSO_RESAMPLING_LANCZOS, &resized, &error), &error,
-                  name_of(f, key).chars, &x->problem))
+    if (succeeded(f, key, gesso_image_resize(image, width, height, GESSO_RESAMPLING_LANCZOS, &resized, &error), &error))
         resized = job_keep_image(f->job, resized, &x->problem);
     pthread_mutex_unlock(&x->server->decoding);
     return resized;
@@ -59,8 +56,9 @@ gesso_image *resize_picture(const fields *f, const char *key, const gesso_image 
 
 bool has_transparency(const gesso_image *image) {
     const size_t area = (size_t)image->width * image->height;
-    for (size_t i = 1; image->channels % 2 == 0 && i <= area; i++)
-        if (image->pixels[i * image->channels - 1] != UINT8_MAX) return true;
+    const bool has_alpha = image->channels == 2 || image->channels == 4;
+    for (size_t i = 0; has_alpha && i < area; i++)
+        if (image->pixels[(i + 1) * image->channels - 1] != UINT8_MAX) return true;
     return false;
 }
 

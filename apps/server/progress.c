@@ -27,10 +27,13 @@ static void note_step(painter *p, const gesso_progress *progress, job_status *st
     status->step = (int)progress->done;
     status->steps = (int)progress->total;
     status->fraction = (status->batch + batch_fraction(p, (double)status->step / status->steps)) / batches;
-    if (!p->sampling_began) p->sampling_began = now, p->fraction_then = status->fraction;
+    if (!p->sampling_began) {
+        p->sampling_began = now;
+        p->fraction_then = status->fraction;
+    }
     const double gained = status->fraction - p->fraction_then;
     if (gained > 0) status->ends_at = now + (now - p->sampling_began) * (1 - status->fraction) / gained;
-    p->passes += progress->done == progress->total;
+    if (progress->done == progress->total) p->passes++;
 }
 
 static const char *stage_name(gesso_stage stage) {
@@ -60,7 +63,7 @@ static void on_progress(void *user, const gesso_progress *progress) {
 
 static void on_log(void *user, gesso_log_level level, const char *message) {
     const painter *p = user;
-    if (p->job && level == GESSO_LOG_WARNING) job_warn(p->job, "%s", message);
+    if (p->job && level == GESSO_LOG_WARNING) job_warn(p->job, "%s", for_client(p->server, message).chars);
     server_log(p->server, p->job ? GESSO_LOG_DEBUG : level, "%s", message);
 }
 

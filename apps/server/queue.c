@@ -6,7 +6,8 @@
 #include <time.h>
 
 enum { MAX_REMEMBERED = 256, MAX_REMEMBERED_BYTES = 256 << 20, REMEMBERED_SECONDS = 3600 };
-static const double RETURN_SECONDS = 2;
+static const double RETURN_SECONDS = 2;        // for a follower that has left
+static const double NEWEST_JOBS_WEIGHT = 0.25; // in recent_seconds
 
 const double HISTOGRAM_LIMITS[HISTOGRAM_BUCKETS] = {0.1, 0.3, 1, 3, 10, 30, 100, 300, 1000, 3000};
 
@@ -73,9 +74,11 @@ static void forget_old(queue *q, job **dropped) {
         for (int i = 0; i < j->status.picture_count; i++) bytes += j->pictures[i].size;
         if (count++ && bytes > MAX_REMEMBERED_BYTES) break;
     }
-    for (job *j; (j = *place); *dropped = j) {
+    while (*place) {
+        job *j = *place;
         *place = j->next;
         j->next = *dropped;
+        *dropped = j;
     }
 }
 
@@ -278,10 +281,11 @@ void queue_finish(job *j) {
     queue *q = lock_queue_of(j);
     queue_figures *f = &q->figures;
     const double seconds = clock_seconds() - j->started;
-    f->recent_seconds += (seconds - f->recent_seconds) / (f->run_seconds.count ? 4 : 1);
+    f->recent_seconds += (seconds - f->recent_seconds) * (f->run_seconds.count ? NEWEST_JOBS_WEIGHT : 1);
     observe(&f->run_seconds, seconds);
     f->running = 0;
     q->running = NULL;
-    conclude(q, j, !j->problem.status ? JOB_DONE : j->stop ? JOB_CANCELLED : JOB_FAILED, &dropped);
+    const job_state bad_end = j->stop ? JOB_CANCELLED : JOB_FAILED;
+    conclude(q, j, j->problem.status ? bad_end : JOB_DONE, &dropped);
     unlock_and_drop(q, dropped);
 }

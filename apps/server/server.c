@@ -4,6 +4,7 @@
 #include "painter.h"
 
 #include <errno.h>
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -108,9 +109,17 @@ static gesso_status serve(server *s, gesso_error *error) {
     return t.status;
 }
 
+// glibc would reserve 64 MB of addresses for each connection's own heap, and under a cap leave none for their stacks.
+static void share_heaps(void) {
+#ifdef M_ARENA_MAX
+    mallopt(M_ARENA_MAX, 2);
+#endif
+}
+
 gesso_status server_run(const server_options *options, gesso_error *error) {
     if (getentropy(&(char){0}, 1) != 0)
         return REFUSE(error, GESSO_IO_ERROR, "the system gives no random numbers: %s", strerror(errno));
+    share_heaps();
     server s = {
         .options = options,
         .catalog.lock = PTHREAD_MUTEX_INITIALIZER,

@@ -63,9 +63,8 @@ bool reply_about_picture(exchange *x, json_t *(*describe)(const gesso_image *, c
     if (!image) refuse(&f, "image", "is needed");
     gesso_parameters *parameters = NULL;
     gesso_error error;
-    const bool ok = image &&
-                    succeeded(gesso_parameters_read(image->parameters ? image->parameters : "", &parameters, &error),
-                              &error, "image", &x->problem) &&
+    const char *text = image && image->parameters ? image->parameters : "";
+    const bool ok = image && succeeded(&f, "image", gesso_parameters_read(text, &parameters, &error), &error) &&
                     reply_json(x, HTTP_OK, describe(image, parameters));
     gesso_parameters_free(parameters);
     job_release(holder);
@@ -108,9 +107,9 @@ static bool send_thumbnail(exchange *x, const char *path, int side) {
     gesso_status status = gesso_image_load(path, &whole, &error);
     if (!status) {
         const double scale = fmin(1, side / fmax(whole->width, whole->height));
-        status =
-            gesso_image_resize(whole, (int)fmax(round(whole->width * scale), 1),
-                               (int)fmax(round(whole->height * scale), 1), GESSO_RESAMPLING_LANCZOS, &small, &error);
+        const int width = (int)fmax(round(whole->width * scale), 1);
+        const int height = (int)fmax(round(whole->height * scale), 1);
+        status = gesso_image_resize(whole, width, height, GESSO_RESAMPLING_LANCZOS, &small, &error);
     }
     gesso_image_free(whole);
     pthread_mutex_unlock(&x->server->decoding);
@@ -120,7 +119,8 @@ static bool send_thumbnail(exchange *x, const char *path, int side) {
     void *file = NULL;
     size_t size = 0;
     if (!status) status = gesso_image_encode(small, &jpeg, &file, &size, &error);
-    const bool ok = succeeded(status, &error, "name", &x->problem) && reply_bytes(x, "image/jpeg", file, size);
+    if (status) problem_from(x->server, &x->problem, &error, "name");
+    const bool ok = !status && reply_bytes(x, "image/jpeg", file, size);
     gesso_image_free(small);
     gesso_free(file);
     return ok;

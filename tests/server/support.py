@@ -21,6 +21,7 @@ from tests.cli.support import command
 from tools import pipeline_cases, seeded
 from tools.program import gesso
 
+JOBS, TXT2IMG, IMG2IMG, GENERATIONS = "/api/v1/jobs", "/sdapi/v1/txt2img", "/sdapi/v1/img2img", "/v1/images/generations"
 SIZE = {"width": 56, "height": 40}
 QUICK = {"prompt": "a house", "seed": 5, "steps": 3, **SIZE}
 QUICK_FLAGS = ("-p", "a house", "-s", 5, "--steps", 3, "-W", 56, "-H", 40)
@@ -146,6 +147,14 @@ def until(condition):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.02)
     return result
+
+
+def blamed(response):
+    error = response.json()["error"]
+    error = error if isinstance(error, dict) else response.json()
+    field = error.get("field") or error.get("param")
+    assert (error.get("message") or error["detail"]).startswith(field or "")
+    return response.status_code, field
 
 
 def file_of(image, kind="PNG", **options):

@@ -8,6 +8,7 @@ const size = $("#brush-size");
 const eraser = $("#erase");
 const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const KEY_STEP = 0.025;
+const KEY_SIZE_STEP = 2;
 
 let strokes = [];
 let stroke = null; // while the brush is down
@@ -46,6 +47,11 @@ function setDown() {
 
 const lift = () => (stroke = null);
 
+function resizeBrush(steps) {
+  size.stepUp(steps);
+  moveTo(at);
+}
+
 function undo() {
   lift();
   strokes.pop();
@@ -68,8 +74,10 @@ canvas.onpointerup = canvas.onpointercancel = canvas.onblur = lift;
 canvas.onkeydown = (event) => {
   const move = MOVES[event.key];
   if (move) moveTo(at.map((place, axis) => Math.min(1, Math.max(0, place + KEY_STEP * move[axis]))));
-  else if (event.key === " ") stroke ? lift() : setDown();
-  else if (event.key === "[" || event.key === "]") size.stepUp(event.key === "[" ? -2 : 2), moveTo(at);
+  else if (event.key === " " && stroke) lift();
+  else if (event.key === " ") setDown();
+  else if (event.key === "[") resizeBrush(-KEY_SIZE_STEP);
+  else if (event.key === "]") resizeBrush(KEY_SIZE_STEP);
   else if (event.key === "z" && (event.ctrlKey || event.metaKey)) undo();
   else return;
   event.preventDefault();
