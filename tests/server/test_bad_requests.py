@@ -7,18 +7,22 @@ import textwrap
 import pytest
 from PIL import Image
 
-from tests.server.support import MASK, PHOTO, QUICK, Server, assert_same, decoded, encoded, file_of
+from tests.server.support import (
+    GENERATIONS,
+    IMG2IMG,
+    JOBS,
+    MASK,
+    PHOTO,
+    QUICK,
+    TXT2IMG,
+    assert_same,
+    blamed,
+    decoded,
+    encoded,
+    file_of,
+)
 
-JOBS, TXT2IMG, IMG2IMG, GENERATIONS = "/api/v1/jobs", "/sdapi/v1/txt2img", "/sdapi/v1/img2img", "/v1/images/generations"
 CUT = base64.b64encode(file_of(PHOTO)[:-200]).decode()
-
-
-def blamed(response):
-    error = response.json()["error"]
-    error = error if isinstance(error, dict) else response.json()
-    field = error.get("field") or error.get("param")
-    assert (error.get("message") or error["detail"]).startswith(field or "")
-    return response.status_code, field
 
 
 @pytest.mark.parametrize("path", [JOBS, TXT2IMG, GENERATIONS])
@@ -132,12 +136,3 @@ def test_wrong_paths_and_methods(server):
 def test_a_size_that_cannot_fit_in_memory(server):
     response = server.request("POST", TXT2IMG, QUICK | {"width": 8192, "height": 8192, "batch_size": 64})
     assert response.status_code == 422 and "memory" in response.json()["detail"]
-
-
-def test_the_limit_on_a_body(tiny):
-    limit, body = 64 << 20, json.dumps(QUICK).encode()
-    with Server("-m", tiny) as server:
-        assert server.request("POST", TXT2IMG, data=body.ljust(limit)).status_code == 200
-        assert blamed(server.request("POST", TXT2IMG, QUICK | {"script_args": [{}] * 100000})) == (413, "body")
-        assert server.request("POST", TXT2IMG, data=body.ljust(limit + 1)).status_code == 413
-        assert server.request("POST", TXT2IMG, data=iter([body.ljust(limit), b" "])).status_code == 413

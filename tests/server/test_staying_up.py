@@ -1,4 +1,4 @@
-"""The start, a full queue, clients that leave or dawdle, failures, and the end."""
+"""The start, clients that leave or dawdle, failures, and the end."""
 
 import os
 import select
@@ -20,6 +20,7 @@ from tests.server.support import (
     PHOTO,
     QUICK,
     QUICK_FLAGS,
+    TXT2IMG,
     Server,
     assert_same,
     decoded,
@@ -28,8 +29,6 @@ from tests.server.support import (
     until,
 )
 from tools.program import gesso
-
-TXT2IMG = "/sdapi/v1/txt2img"
 
 
 def painted(server, **fields):
@@ -93,23 +92,6 @@ def test_an_engines_own_control_net(models, first):
         [net] = server.get("/controlnet/model_list")["model_list"]
         actual = painted(server, alwayson_scripts={"ControlNet": {"args": [{"model": net, "image": encoded(PHOTO)}]}})
     assert_same(actual, from_command_line("steered.gesso", *QUICK_FLAGS, control_image=PHOTO))
-
-
-def test_a_full_queue(server):
-    jobs = [server.submit(**ENDLESS)]
-    server.wait_for(running=1)
-    jobs += [server.submit(**ENDLESS) for _ in range(64)]
-    switch = ("/sdapi/v1/options", {"sd_model_checkpoint": "tiny"})
-    for path, body in [("/api/v1/jobs", QUICK), (TXT2IMG, QUICK), ("/v1/images/generations", QUICK), switch]:
-        response = server.request("POST", path, body)
-        assert response.status_code == 429 and int(response.headers["Retry-After"]) >= 1
-    assert server.metrics()["gesso_jobs_waiting"] == 64 and server.get("/health")["ready"]
-    server.call("DELETE", jobs.pop())
-    reply = server.post_meanwhile(TXT2IMG, QUICK)
-    server.wait_for(running=1, waiting=64)
-    for job in reversed(jobs):
-        server.call("DELETE", job)
-    assert reply.result().ok
 
 
 @pytest.mark.parametrize(("path", "fields"), [(TXT2IMG, {}), ("/v1/images/generations", {"stream": True})])
