@@ -1,8 +1,9 @@
-"""The manual's commands run, on toy models under the names that it uses, and its links and flags exist."""
+"""The manual's commands run, on toy models under the names that it uses, and its links, flags and files exist."""
 
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -10,17 +11,21 @@ import pytest
 
 from tests.cli import addons, families, onnx_files
 from tests.cli.pictures import saved
-from tests.cli.support import QUICK, run
+from tests.cli.support import QUICK, run, skip_if_sanitized
 from tools import surface
 from tools.fast_cases import write_taesd
 from tools.pipeline_cases import photograph
-from tools.program import gesso
+from tools.program import BUILD, gesso
 from tools.seeded import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# The server's, the card's and the walk's commands have tests of their own.
+# The server, the card and the C program of engines.md have tests of their own.
 ELSEWHERE = re.compile(r"gesso serve|cuda|decoder\.gesso")
 SMALLER = {"generate": ("--steps", 2, "-W", 64, "-H", 64), "upscale": ("--steps", 1), "bench": ("-W", 64, "-H", 64)}
+# Of gesso-ray, scripts, tests and other programs.
+OTHERS_FLAGS = {"--address", "--gpus", "--workers", "--benchmark", "--every", "--mode", "--no-peer", "--only", "--toy"}
+OTHERS_FLAGS |= {"-C", "-d", "--api-auth", "--cflags", "--libs", "--no-deps", "--static"}
+SOURCE_FOLDERS = ("apps", "cmake", "examples", "include", "python", "scripts", "src", "tests", "tools")
 
 
 def commands_in(page):
@@ -66,9 +71,13 @@ def provide(model_of, engine_of, file_of):
         r"fox\.png": lambda name: gesso("generate", "-m", model_of("sd1"), *QUICK, "-o", name),
         r"prompts\.txt": lambda name: Path(name).write_text("a fox\n"),
     }
-    return lambda word: [
-        make(word) for name, make in makers.items() if re.fullmatch(name, word) and not Path(word).exists()
-    ]
+
+    def provide_word(word):
+        for pattern, make in makers.items():
+            if re.fullmatch(pattern, word) and not Path(word).exists():
+                make(word)
+
+    return provide_word
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(commands_in(page))], ids=lambda page: page.name)
@@ -96,12 +105,47 @@ def test_a_pages_links(page):
         assert target.exists() and (not anchor or anchor in anchors_of(target)), f"{name}#{anchor}"
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page.name.startswith("from-")], ids=lambda page: page.name)
-def test_the_flags_that_stand_for_another_tools_exist(page):
+def own_text(page):
+    """Of a page for another tool's users, that is the right column of its tables."""
+    text = page.read_text()
+    return " ".join(re.findall(r"(?m)^\|.*?\|(.*)\|$", text)) if page.name.startswith("from-") else text
+
+
+def test_the_flags_that_it_names_exist():
     known = {line.split()[2] for line in surface.pinned() if line.startswith("flag ")}
-    ours = " ".join(re.findall(r"(?m)^\|.*?\|(.*)\|$", page.read_text()))
-    named = set(re.findall(r"(?<=[` ])--?[a-zA-Z][\w-]*", ours))
-    assert named and named <= known
+    named = {flag for page in PAGES for flag in re.findall(r"(?<=[` ])(?:--[a-z][\w-]*|-[a-zA-Z]\b)", own_text(page))}
+    assert named and not named - known - OTHERS_FLAGS
+
+
+def test_the_source_files_that_it_names_exist():
+    files = [str(path) for folder in SOURCE_FOLDERS for path in (ROOT / folder).rglob("*.*")]
+    named = {name for page in PAGES for name in re.findall(r"`([a-z_/-]+\.(?:[ch]|py|def|sh|cmake))`", own_text(page))}
+    assert named and not [name for name in named if not any(file.endswith(f"/{name}") for file in files)]
+
+
+def first_column(page, heading):
+    section = (ROOT / "docs" / page).read_text().split(f"# {heading}\n")[1].split("\n## ")[0]
+    return set(re.findall(r"`(.*?)`", " ".join(re.findall(r"(?m)^\|(.*?)\|", section))))
+
+
+def test_it_lists_every_pass():
+    passes = re.findall(r"(?m)^PASS\((\w+)\)", (ROOT / "src/passes/passes.def").read_text())
+    assert first_column("architecture.md", "The IR and its passes") == {name.replace("_", "-") for name in passes}
+
+
+def test_it_lists_every_sampler():
+    samplers = re.findall(r'(?m)^ +{"(.*?)"', (ROOT / "src/sampling/samplers.c").read_text())
+    assert first_column("samplers.md", "Samplers and schedules") == set(samplers)
+
+
+@pytest.mark.needs("DEMO_MODEL")
+def test_the_c_program_paints():
+    skip_if_sanitized("has to be linked into the program too")
+    (source,) = re.findall(r"```c\n(.*?)```", (ROOT / "docs/c-api.md").read_text(), re.S)
+    flags = ("-Wall", "-Werror", f"-I{ROOT}/include", f"-L{BUILD}", "-lgesso", f"-Wl,-rpath,{BUILD}")
+    subprocess.run(["cc", "-xc", "-", *flags, "-o", "picture"], input=source, text=True, check=True)
+    subprocess.run(["./picture"], check=True)
+    assert "a yellow tent" in run("inspect", "tent.png").stdout
 
 
 def test_every_field_case_has_a_test():
