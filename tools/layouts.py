@@ -1,4 +1,8 @@
-"""Weight files with the names and shapes of the published ones, whose lists lie beside the repository."""
+"""Weight files with the names and shapes of the published ones.
+
+Their lists are not in the repository, and are looked for beside it: LAYOUTS/NAME.tsv has a line for each tensor, with
+its name, its type and a shape such as 320x4x3x3, and CONFIGS/NAME is a published diffusers folder without its weights.
+"""
 
 import json
 import math
@@ -36,9 +40,9 @@ def write(path: Path, layout: Layout, make: Callable[[str, list[int]], Array] | 
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("wb") as file:
         file.write(len(text).to_bytes(8, "little") + text)
-        for name, (_, shape) in layout.items() if make else ():
-            assert make
-            file.write(make(name, shape).tobytes())
+        if make:
+            for name, (_, shape) in layout.items():
+                file.write(make(name, shape).tobytes())
         file.truncate(8 + len(text) + end)
     return path
 

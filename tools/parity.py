@@ -1,11 +1,13 @@
-"""Compares gesso with diffusers, live: full-size models on seeded weights, conversions, the demo model, and real VAEs.
+"""Compares gesso with diffusers and ONNX Runtime, live.
 
-python -m tools.parity [networks] [pictures] [demo] [real-vae] [sdxl-vae] [convert] [containers]
-                       [outliers] [lora] [pipelines] [single-sd15] [single-sd21] [single-sdxl]
-                       [onnx-nodes] [onnx-real] [onnx-in] [onnx-out] [fast] [real-taesd]
+    python -m tools.parity [GROUP...]
+
+The groups are the keys of GROUPS. One that raises an exception counts as a failure, and the others still run.
 """
 
 import sys
+import traceback
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from types import SimpleNamespace
@@ -14,13 +16,12 @@ from typing import Any
 import diffusers
 import numpy as np
 from PIL import Image
-from skimage import data
 
 from tools import cases, parity_addons, parity_families, parity_fast, parity_int8, parity_onnx, program
 from tools.cases import Picture
 from tools.gpu_check.parity import gpu_peer
-from tools.parity_families import Results
 from tools.parity_outliers import outliers
+from tools.parity_support import SD_VAES, Results, hub_refusal, inputs_from_a_photograph
 from tools.pipeline_cases import CASES
 from tools.reference import models, pipelines
 from tools.seeded import AGREEMENT, ROOT, Array, relative_error
@@ -65,20 +66,17 @@ def demo() -> Results:
 
 
 def real_vae(*names: str) -> Results:
-    photograph = (data.astronaut()[::2, ::2].transpose(2, 0, 1)[None] / 127.5 - 1).astype(np.float32)
     for name in names:
-        if refusal := parity_fast.hub_refusal(name):
+        if refusal := hub_refusal(name):
             yield name, refusal
             continue
         pipe = SimpleNamespace(vae=diffusers.AutoencoderKL.from_pretrained(name))
-        latents = {
-            "latent_sample": models.run_network(pipe, "vae_encoder", {"": photograph})["latent_parameters"][:, :4]
-        }
-        yield from compare_network(name, pipe, "vae_encoder", {"sample": photograph}, "--precision=fp32")
+        pixels, latents = inputs_from_a_photograph(pipe)
+        yield from compare_network(name, pipe, "vae_encoder", pixels, "--precision=fp32")
         yield from compare_network(name, pipe, "vae_decoder", latents, "--precision=fp32")
         decoded = program.run_network(name, "vae_decoder", latents, "--precision=fp32")["sample"][0]
-        pixels = ((decoded.transpose(1, 2, 0).clip(-1, 1) + 1) * 127.5).round().astype(np.uint8)
-        Image.fromarray(pixels).save(program.BUILD / f"{name.split('/')[1]}.png")
+        levels = ((decoded.transpose(1, 2, 0).clip(-1, 1) + 1) * 127.5).round().astype(np.uint8)
+        Image.fromarray(levels).save(program.BUILD / f"{name.split('/')[1]}.png")
         for weight in pipe.vae.parameters():  # the manual's engine keeps its kernels in fp16
             weight.data = weight.data.half().float() if weight.ndim > 1 else weight.data
         expected = models.run_network(pipe, "vae_decoder", latents)["sample"]
@@ -99,7 +97,7 @@ GROUPS: dict[str, Callable[[], Results]] = {
     "networks": networks,
     "pictures": pictures,
     "demo": demo,
-    "real-vae": lambda: real_vae("stabilityai/sd-vae-ft-mse", "stabilityai/sd-vae-ft-ema"),
+    "real-vae": lambda: real_vae(*SD_VAES),
     "sdxl-vae": lambda: real_vae("stabilityai/sdxl-vae"),
     "outliers": outliers,
     "lora": parity_addons.loras,
@@ -112,15 +110,29 @@ GROUPS: dict[str, Callable[[], Results]] = {
 }
 
 
-def main() -> None:
-    counts = {"passed": 0, "failed": 0, "skipped": 0}
-    for group in sys.argv[1:] or GROUPS:
-        for result in GROUPS[group]():
-            name, error = result[0], result[1]
+def run_group(group: str, counts: Counter[str]) -> None:
+    for result in GROUPS[group]():
+        name, error = result[0], result[1]
+        if isinstance(error, str):
+            verdict, detail = "skipped", error
+        else:
             limit = result[2] if len(result) == 3 else AGREEMENT
-            verdict = "skipped" if isinstance(error, str) else "passed" if error <= limit else "failed"
-            counts[verdict] += 1
-            print(f"{verdict:8}{group}: {name}: {error if isinstance(error, str) else f'{error:.1e}'}", flush=True)
+            verdict, detail = "passed" if error <= limit else "failed", f"{error:.1e}"
+        counts[verdict] += 1
+        print(f"{verdict:8}{group}: {name}: {detail}", flush=True)
+
+
+def main() -> None:
+    if unknown := set(sys.argv[1:]) - set(GROUPS):
+        sys.exit(f"there is no group {unknown.pop()}; they are {', '.join(GROUPS)}")
+    counts = Counter(passed=0, failed=0, skipped=0)
+    for group in sys.argv[1:] or GROUPS:
+        try:
+            run_group(group, counts)
+        except Exception as problem:
+            traceback.print_exc()
+            counts["failed"] += 1
+            print(f"{'failed':8}{group}: cut short by {type(problem).__name__}", flush=True)
     print(", ".join(f"{count} {verdict}" for verdict, count in counts.items()))
     sys.exit(counts["failed"] > 0)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tools import program
 from tools.cases import Picture
-from tools.parity_families import Results
+from tools.parity_support import Results
 from tools.reference import models, settings
 from tools.seeded import relative_error
 

@@ -1,8 +1,6 @@
 """The parity checks of the families, of single files, and of what `gesso convert` writes."""
 
 import shutil
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,17 +10,9 @@ import torch
 
 from tools import cases, layouts, original_names, program, seeded
 from tools.cases import Picture
+from tools.parity_support import Results, scratch
 from tools.reference import families, models
-from tools.seeded import CACHE, Array, relative_error
-
-# A check's name, and its error, with its limit if that is not the usual one; or why it was skipped.
-Results = Iterator[tuple[str, float | str] | tuple[str, float, float]]
-
-
-def scratch() -> tempfile.TemporaryDirectory[str]:
-    """Not under /tmp, which may be memory."""
-    CACHE.mkdir(parents=True, exist_ok=True)
-    return tempfile.TemporaryDirectory(dir=CACHE)
+from tools.seeded import Array, relative_error
 
 
 def compare(name: str, model: Path, pipe: Any, *flags: object) -> float:

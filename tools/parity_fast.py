@@ -6,7 +6,7 @@ from pathlib import Path
 import diffusers
 
 from tools import fast_cases, program, seeded
-from tools.parity_families import Results
+from tools.parity_support import Results, hub_refusal
 from tools.reference import fast, pipelines
 from tools.seeded import relative_error
 
@@ -24,16 +24,6 @@ def shortcuts() -> Results:
     with tempfile.TemporaryDirectory() as folder:
         model = fast_cases.write_taesd(Path(folder), "published")
         yield "TAESD at full size, on seeded weights", decoding_error(model, fast.seeded_taesd("published"))
-
-
-def hub_refusal(name: str) -> str | None:
-    try:
-        program.gesso("inspect", name, "--precision", "fp32", "-q")
-    except RuntimeError as refusal:
-        if "model hub" not in str(refusal) and "HF_HUB_OFFLINE" not in str(refusal):
-            raise
-        return str(refusal).strip()
-    return None
 
 
 def real_taesd() -> Results:

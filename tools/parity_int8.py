@@ -18,8 +18,8 @@ from skimage import data, transform
 from tools import program
 from tools.demo_model import check
 from tools.exported import exported
-from tools.parity_families import Results
-from tools.parity_onnx import is_served, run_onnx_runtime, served_vae
+from tools.parity_onnx import run_onnx_runtime
+from tools.parity_support import Results, inputs_from_a_photograph, is_served, served_vae
 from tools.reference import models
 from tools.seeded import Array, relative_error
 
@@ -37,6 +37,8 @@ SENTENCES = [
 ]
 PHOTOGRAPHS = ["chelsea", "rocket", "coffee", "astronaut", "camera", "clock", "coins", "moon", "page"]
 PHOTOGRAPHS += ["brick", "grass", "gravel"]
+# Whether each must keep every top class in int8. ResNet-50 does not, as docs/int8.md says: its count is only printed.
+CLASSIFIERS = {"google/vit-base-patch16-224": True, "microsoft/resnet-50": False}
 
 
 def sentence_vectors(states: Array, mask: Array) -> Array:
@@ -74,18 +76,21 @@ class Samples(quantization.CalibrationDataReader):
         return next(({"pixel_values": row[None]} for row in self.rows), None)
 
 
-def cosine(a: Array, b: Array) -> float:
+def least_cosine(a: Array, b: Array) -> float:
     return float(((a * b).sum(-1) / np.linalg.norm(a, axis=-1) / np.linalg.norm(b, axis=-1)).min())
 
 
-def classifier(name: str) -> Results:
-    """A file with pairs has its author's error, as ONNX Runtime shows it, and that of int8. They add in squares."""
+def classifier(name: str, keeps_top_classes: bool) -> Results:
+    """In int8, and from a file with ONNX Runtime's pairs of QuantizeLinear and DequantizeLinear.
+
+    That file may have its own error, as ONNX Runtime shows it, and that of int8. The two add in squares.
+    """
     path, pixels = exported("traced", name) / "model.onnx", photographs()
     (expected,) = run_onnx_runtime(path, {"pixel_values": pixels}).values()
     (actual,) = program.run_network(path, "network", {"pixel_values": pixels}, INT8).values()
-    changed = int((actual.argmax(-1) != expected.argmax(-1)).sum())
-    price = f"{name} in int8 has a least cosine of {cosine(actual, expected):.4f}, and changes {changed} top classes"
-    if "vit" in name:
+    cosine, changed = least_cosine(actual, expected), int((actual.argmax(-1) != expected.argmax(-1)).sum())
+    price = f"{name} in int8 has a least cosine of {cosine:.4f}, and changes {changed} top classes"
+    if keeps_top_classes:
         yield price, changed
     with tempfile.TemporaryDirectory() as folder:
         paired = Path(folder, "paired.onnx")
@@ -110,8 +115,7 @@ def real_vae() -> Results:
         yield "a published VAE", "the hub serves none"
         return
     pipe = SimpleNamespace(vae=diffusers.AutoencoderKL.from_pretrained(folder / "vae"))
-    photograph = (data.astronaut()[::2, ::2].transpose(2, 0, 1)[None] / 127.5 - 1).astype(np.float32)
-    latents = {"latent_sample": models.run_network(pipe, "vae_encoder", {"": photograph})["latent_parameters"][:, :4]}
+    _, latents = inputs_from_a_photograph(pipe)
     actual = program.run_network(folder / "vae", "vae_decoder", latents, INT8)["sample"]
     error = float(np.sqrt(np.mean((actual - models.run_network(pipe, "vae_decoder", latents)["sample"]) ** 2))) / 2
     yield f"{folder.name} in int8, at {-20 * math.log10(error):.1f} dB: its error", error, 10 ** (-LEAST_DECIBELS / 20)
@@ -120,8 +124,11 @@ def real_vae() -> Results:
 def prices() -> Results:
     yield from real_vae()
     yield from sentences()
-    for name in ("google/vit-base-patch16-224", "microsoft/resnet-50"):
-        yield from classifier(name) if is_served(name) else [(name, "the hub does not serve it")]
+    for name, keeps_top_classes in CLASSIFIERS.items():
+        if is_served(name):
+            yield from classifier(name, keeps_top_classes)
+        else:
+            yield name, "the hub does not serve it"
     yield from demo_model()
 
 

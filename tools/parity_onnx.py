@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +17,7 @@ from skimage import data, transform
 import onnx
 from tools import cases, onnx_nodes, pipeline_cases, program
 from tools.exported import call, exported, tracing_python
-from tools.parity_families import Results, scratch
-from tools.parity_fast import hub_refusal
+from tools.parity_support import Results, is_served, scratch, served_vae
 from tools.pipeline_cases import Case, Control
 from tools.reference import families, models, pipelines
 from tools.seeded import AGREEMENT, CACHE, HALF_AGREEMENT, Array, relative_error, values
@@ -28,7 +26,7 @@ onnxruntime.set_default_logger_severity(3)
 
 
 def node_tests() -> Results:
-    """Later packages no longer hold the files."""
+    """From the package of ONNX 1.22, since the one in requirements.txt no longer holds the tests' files."""
     package = CACHE / "onnx-1.22"
     if not package.exists():
         subprocess.run(
@@ -52,14 +50,6 @@ def against_onnx_runtime(label: str, path: Path, part: str, inputs: dict[str, Ar
         yield f"{label}: {name}", relative_error(actual[name], expected)
 
 
-def is_served(name: str) -> bool:
-    try:
-        huggingface_hub.hf_hub_download(name, "config.json")
-    except OSError:
-        return False
-    return True
-
-
 def real_files() -> Results:
     if is_served(name := "Xenova/all-MiniLM-L6-v2"):
         sentences = ["A red house on a hill.", "The quick brown fox jumps over the lazy dog, twice over."]
@@ -78,18 +68,6 @@ def real_files() -> Results:
             path = exported(style, name) / "model.onnx"
             yield from against_onnx_runtime(f"{name}, {style}", path, "network", {"pixel_values": pixels})
         yield from real_vae(style)
-
-
-@cache
-def served_vae() -> Path | None:
-    """A folder whose "vae" is a published one."""
-    for name in ("stabilityai/sd-vae-ft-mse", "stabilityai/sd-vae-ft-ema"):
-        if not hub_refusal(name):
-            folder = CACHE / "seeded" / name.split("/")[1]
-            for file in ("config.json", "diffusion_pytorch_model.safetensors"):
-                huggingface_hub.hf_hub_download(name, file, local_dir=folder / "vae")
-            return folder
-    return None
 
 
 def real_vae(style: str) -> Results:
@@ -175,17 +153,8 @@ def networks_of(family: str, pipe: Any, folder: Path, *flags: object) -> Results
 
 def steered(folder: Path) -> Results:
     net = "control-sd1"
-    program.gesso(
-        "convert",
-        "-m",
-        families.folder_of("sd1"),
-        "--control-net",
-        pipelines.folder_of(net),
-        "--to",
-        "onnx",
-        "-o",
-        folder,
-    )
+    sources = ("-m", families.folder_of("sd1"), "--control-net", pipelines.folder_of(net))
+    program.gesso("convert", *sources, "--to", "onnx", "-o", folder)
     inputs = pipeline_cases.control_inputs(pipelines.control_recipe(net)["config"])
     expected = {name.split("/")[1]: value for name, value in pipelines.record_networks(net).items()}
     result = {"out_sample": expected.pop("out_sample")}
@@ -194,19 +163,27 @@ def steered(folder: Path) -> Results:
     yield from check_part("its UNet", folder / "unet/model.onnx", inputs | expected, result, AGREEMENT)
 
 
-OPTIONS: list[tuple[object, ...]] = [
-    *(("--opset", opset) for opset in (14, 15, 16, 18, 19, 20, 21)),
-    *(("--opset", opset, "--precision", "fp16") for opset in (14, 17, 21)),
-    ("--opset", 21, "--no-optimize"),
-    *(("--attention-slicing", share) for share in ("auto", "max")),
-]
+Flags = tuple[object, ...]
+IN_FP16: list[Flags] = [("--opset", opset, "--precision", "fp16") for opset in (14, 17)]
+# The flags with which a family is exported, besides none.
+MORE_EXPORTS: dict[str, list[Flags]] = {
+    "sd1": [
+        *(("--opset", opset) for opset in (14, 15, 16, 18, 19, 20, 21)),
+        *IN_FP16,
+        ("--opset", 21, "--precision", "fp16"),
+        ("--opset", 21, "--no-optimize"),
+        *(("--attention-slicing", share) for share in ("auto", "max")),
+    ],
+    "sd2": IN_FP16,
+    "sdxl": IN_FP16,
+}
 
 
 def exports() -> Results:
     """The checker takes each file, and ONNX Runtime gets diffusers' results from it."""
     for family in families.FAMILIES:
         pipe = models.load(families.folder_of(family))
-        for flags in [(), *{"sd1": OPTIONS, "sd2": OPTIONS[7:9], "sdxl": OPTIONS[7:9]}.get(family, [])]:
+        for flags in [(), *MORE_EXPORTS.get(family, [])]:
             with scratch() as folder:
                 yield from networks_of(family, pipe, Path(folder), *flags)
     with scratch() as folder:

@@ -4,12 +4,12 @@ A few of its activations dwarf the rest, so it shows what the kernels' shortcuts
 """
 
 import tempfile
-from collections.abc import Iterator
 
 import torch
 import transformers
 
 from tools import program
+from tools.parity_support import Results
 from tools.seeded import relative_error
 
 NAME = "openai-community/gpt2"
@@ -34,7 +34,7 @@ def as_text_encoder(gpt2: transformers.GPT2Model) -> transformers.CLIPTextModel:
     return clip.half()
 
 
-def outliers() -> Iterator[tuple[str, float | str]]:
+def outliers() -> Results:
     try:
         gpt2, tokenizer = transformers.GPT2Model.from_pretrained(NAME), transformers.AutoTokenizer.from_pretrained(NAME)
     except OSError as refusal:

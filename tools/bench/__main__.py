@@ -3,6 +3,7 @@
     python -m tools.bench [GROUP...]
 
 Prints each figure, and draws build/bench.svg. The models and the peers' exports stay in the user's cache.
+A group that fails does not stop the others.
 """
 
 import importlib.util
@@ -10,6 +11,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import traceback
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
@@ -17,15 +19,14 @@ from pathlib import Path
 from typing import Any
 
 from tools.bench import chart, engines, fast, limits, lora, onnx_files, python
-from tools.bench.race import TURNS, DoesNotFit, Race, race, race_for_picture, threads, time_gesso
-from tools.bench.work import STEPS, Work
+from tools.bench.race import DoesNotFit, Race, race, race_for_picture, threads, time_gesso
+from tools.bench.work import DECODE, PROMPT, STEP, STEPS, TURNS, Work
 from tools.program import BUILD, gesso
 
 Figures = Iterator[tuple[str, str]]
 PEERS = ["OpenVINO", "ONNX Runtime", "PyTorch"]
 CLOSE_PEERS = PEERS[:2]
-STEP, DECODE, XL_STEP = Work("guided step"), Work("decode"), Work("step", 1024, 1024, "sdxl")
-PROMPT = "a red house on a green hill at sunset"
+XL_STEP = Work("step", 1024, 1024, "sdxl")
 
 
 @cache
@@ -189,9 +190,16 @@ def main() -> None:
         sys.exit(f"there is no benchmark {unknown.pop()}; they are {', '.join(GROUPS)}")
     isa = next(device["isa"] for device in gesso("devices")["devices"] if device["usable"])
     print(f"{threads()} threads, {isa}", flush=True)
+    failed = []
     for group in sys.argv[1:] or GROUPS:
-        for name, figure in GROUPS[group]():
-            print(f"{name}: {figure}", flush=True)
+        try:
+            for name, figure in GROUPS[group]():
+                print(f"{name}: {figure}", flush=True)
+        except Exception:
+            traceback.print_exc()
+            failed.append(group)
+    if failed:
+        sys.exit(f"these groups failed: {' '.join(failed)}")
 
 
 if __name__ == "__main__":

@@ -7,11 +7,10 @@ from typing import Any
 
 from tools.bench.engines import read_into_page_cache
 from tools.bench.race import Race
-from tools.bench.work import STEPS
+from tools.bench.work import PROMPT, STEPS
 from tools.fast_cases import write_taesd
 from tools.program import gesso
 
-PROMPT = "a red house on a green hill at sunset"
 MODES = ["--fast", "--guidance-end 0.45", "--cache-interval 2", "--cache-interval 3", "--token-downsampling 2"]
 LARGE = ("-W", 1024, "-H", 1024, "--cfg-scale", 1, "--warmup", 0, "--runs", 1)
 

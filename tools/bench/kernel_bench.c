@@ -15,6 +15,7 @@
 
 #define SECONDS_PER_LAYER 0.1
 enum { LEAST_RUNS = 3, MAX_LAYERS = 4096 };
+enum { RESULT = MAX_OPERANDS, WORKSPACE, BUFFER_COUNT }; // a step's buffers, after its operands
 
 typedef struct {
     step step;
@@ -75,8 +76,9 @@ static void *make_values(const tensor_type *type, size_t size) {
 }
 
 static double least_seconds(const device *d, step s) {
-    size_t sizes[MAX_OPERANDS + 2] = {[MAX_OPERANDS] = type_bytes(&s.call.out.type), step_workspace(&d->target, &s)};
-    void *buffers[MAX_OPERANDS + 2] = {0};
+    size_t sizes[BUFFER_COUNT] = {
+        [RESULT] = type_bytes(&s.call.out.type), [WORKSPACE] = step_workspace(&d->target, &s)};
+    void *buffers[BUFFER_COUNT] = {0};
     tensor_view *kernel = &s.call.in[DENSE_KERNEL];
     const int64_t kernel_bytes = kernel->type.layout != LAYOUT_PLAIN ? (int64_t)type_bytes(&kernel->type) : 0;
     const int64_t copies = kernel_bytes ? ceil_div(2 * d->target.l3_bytes, kernel_bytes) : 1;
@@ -85,15 +87,15 @@ static double least_seconds(const device *d, step s) {
         sizes[i] = type_bytes(&s.call.in[i].type) * (i == DENSE_KERNEL ? copies : 1);
         s.call.in[i].data = buffers[i] = make_values(&s.call.in[i].type, sizes[i]);
     }
-    for (int i = MAX_OPERANDS; i < MAX_OPERANDS + 2; i++) check((buffers[i] = pages_alloc(sizes[i], &err)));
-    s.call.out.data = buffers[MAX_OPERANDS];
+    for (int i = RESULT; i < BUFFER_COUNT; i++) check((buffers[i] = pages_alloc(sizes[i], &err)));
+    s.call.out.data = buffers[RESULT];
 
     double least = INFINITY;
     const double until = seconds_now() + SECONDS_PER_LAYER;
     for (int64_t run = 0; run < LEAST_RUNS || seconds_now() < until; run++) {
         if (kernel_bytes) kernel->data = (char *)buffers[DENSE_KERNEL] + run % copies * kernel_bytes;
         const double start = seconds_now();
-        s.kernel->run(d, &s, buffers[MAX_OPERANDS + 1]);
+        s.kernel->run(d, &s, buffers[WORKSPACE]);
         least = fmin(least, seconds_now() - start);
     }
     for (size_t i = 0; i < COUNT_OF(buffers); i++) pages_free(buffers[i], sizes[i]);

@@ -17,10 +17,12 @@ def seconds_for(make: Callable[[], limits.Command], succeeds: bool) -> float:
     home, cap = os.getcwd(), partial(resource.setrlimit, resource.RLIMIT_AS, (1 << 30, 1 << 30))
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        command, start = [str(word) for word in (PROGRAM, *make())], time.perf_counter()
-        done = subprocess.run(command, capture_output=True, preexec_fn=cap)
-        seconds = time.perf_counter() - start
-        os.chdir(home)
+        try:
+            command, start = [str(word) for word in (PROGRAM, *make())], time.perf_counter()
+            done = subprocess.run(command, capture_output=True, preexec_fn=cap)
+            seconds = time.perf_counter() - start
+        finally:
+            os.chdir(home)
     if (done.returncode == 0) != succeeds:
         raise RuntimeError(done.stderr.decode())
     return seconds

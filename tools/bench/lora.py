@@ -7,10 +7,11 @@ from pathlib import Path
 
 from tools import seeded
 from tools.bench.engines import read_into_page_cache
+from tools.bench.work import TURNS
 from tools.program import gesso
 from tools.setting_cases import kohya_layout, lora_tensors
 
-RANK, TURNS = 32, 3
+RANK = 32
 # The layers that kohya's trainer changes unless it is told otherwise.
 LAYERS = {"unet": ("lora_unet", r"\.attentions\."), "text_encoder": ("lora_te", "self_attn|mlp")}
 

@@ -9,12 +9,11 @@ from functools import partial
 from pathlib import Path
 
 from tools.bench.engines import read_into_page_cache
-from tools.bench.work import Work
+from tools.bench.work import STEP
 from tools.exported import exported
 from tools.program import gesso
 from tools.seeded import CACHE
 
-STEP = Work("guided step")
 STAGES = {"guided step": "--runs 2", "vae_decoder": "--runs 3 --part vae_decoder --shapes latent_sample:1x4x64x64"}
 STYLES = {"traced": "the tracing exporter", "dynamo": "the newer exporter"}
 

@@ -11,10 +11,9 @@ from typing import Any
 from unittest import mock
 
 from tools.bench.engines import seconds_for
-from tools.bench.work import STEPS
+from tools.bench.work import PROMPT, STEPS, TURNS
 from tools.program import BUILD, gesso
 
-PROMPT, TURNS = "a red house on a green hill at sunset", 3
 PACKAGE = BUILD / "python"
 
 

@@ -1,6 +1,7 @@
 """gesso and one peer take turns at the same work, so that a change in the machine's pace meets both."""
 
 import json
+import signal
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
@@ -10,10 +11,8 @@ from functools import cache
 from typing import Any
 
 from tools.bench.peers import EXPORTS
-from tools.bench.work import STEPS, Work
+from tools.bench.work import DECODE, STEP, STEPS, TURNS, Work
 from tools.program import gesso
-
-TURNS = 3
 
 
 class DoesNotFit(Exception):
@@ -44,7 +43,7 @@ def peer_command(peer: str, work: Work, thread_count: int) -> list[str]:
 
 
 def check_exit(status: int, peer: str) -> None:
-    if status == -9:
+    if status == -signal.SIGKILL:
         raise DoesNotFit(f"{peer} does not fit in memory")
     if status:
         raise RuntimeError(f"{peer} failed with status {status}")
@@ -105,12 +104,12 @@ def race(peer: str, work: Work, turns: int = TURNS) -> Race:
 
 def race_for_picture(step_peer: str, decode_peer: str, paint: Callable[[], Any]) -> Race:
     """Loading, the prompt and the file count for gesso alone. It paints between the two halves of the peer's steps."""
-    with running(step_peer, Work("guided step")) as run:
+    with running(step_peer, STEP) as run:
         run()
         theirs = [run() for _ in range(STEPS // 2)]
         ours = paint()
         theirs += [run() for _ in range(STEPS // 2)]
-    with running(decode_peer, Work("decode")) as run:
+    with running(decode_peer, DECODE) as run:
         run()
         theirs.append(run())
     peers = " and ".join(dict.fromkeys((step_peer, decode_peer)))

@@ -7,7 +7,8 @@ import numpy as np
 
 from tools.seeded import CACHE, Array, values
 
-STEPS = 20
+PROMPT, STEPS = "a red house on a green hill at sunset", 20
+TURNS = 3  # of each runtime, in a comparison
 
 
 @dataclass(frozen=True)
@@ -45,3 +46,6 @@ class Work:
         if self.kind == "steered step":  # the peer encodes it once, as gesso does: only its result is an input here
             conditions.append(values("encoded hint", (1, 320, *cells)))
         return [values("sample", (batch, 4, *cells)), np.array([500], np.float32), *conditions]
+
+
+STEP, DECODE = Work("guided step"), Work("decode")

@@ -11,7 +11,7 @@ import torch
 from tools import layouts
 from tools.gpu_check.models import FULL, TOYS
 from tools.gpu_check.peer import Decoder, UNet
-from tools.parity_families import Results, scratch
+from tools.parity_support import Results, scratch
 from tools.reference import models
 from tools.seeded import relative_error
 

@@ -33,19 +33,9 @@ from tools.pipeline_cases import (
     soft_mask,
 )
 from tools.reference import a1111, families, models
+from tools.reference.sampler_runs import scheduler_for
 from tools.seeded import CACHE, ROOT, Array
 
-SCHEDULERS: dict[str, tuple[str, dict[str, Any]]] = {
-    "dpm++2m": ("DPMSolverMultistep", {}),
-    "dpm++2m_sde": ("DPMSolverMultistep", {"algorithm_type": "sde-dpmsolver++"}),
-    "dpm-solver++": ("DPMSolverMultistep", {"final_sigmas_type": "sigma_min"}),
-    "euler": ("EulerDiscrete", {}),
-    "euler_a": ("EulerAncestralDiscrete", {}),
-    "heun": ("HeunDiscrete", {}),
-    "lms": ("LMSDiscrete", {}),
-    "unipc": ("UniPCMultistep", {}),
-    "ddim": ("DDIM", {"clip_sample": False}),
-}
 LATENT_MODES = {"latent": "bilinear", "latent-bicubic": "bicubic", "latent-nearest": "nearest-exact"}
 
 
@@ -97,9 +87,7 @@ def pipeline_for(case: Case, family: str, task: str) -> Any:
     whole = load(family)
     xl, steered = "XL" in type(whole).__name__, bool(case.controls)
     kind = getattr(diffusers, f"StableDiffusion{'XL' * xl}{'ControlNet' * steered}{task}Pipeline")
-    name, settings = SCHEDULERS[case.sampler]
-    spacing = {"use_karras_sigmas": True} if case.schedule == "karras" else {"timestep_spacing": case.schedule}
-    scheduler = getattr(diffusers, f"{name}Scheduler").from_config(whole.training_config | settings | spacing)
+    scheduler = scheduler_for(case.sampler, case.schedule, whole.training_config)
     if case.sampler == "lms":  # from a late start, it would weigh slopes that it does not have
         step = scheduler.step
         scheduler.step = lambda *given, **named: step(*given, **named, order=min(len(scheduler.derivatives) + 1, 4))
