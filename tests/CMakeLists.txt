@@ -21,6 +21,8 @@ if(NOT GESSO_CODECS) # they read pictures
   set_tests_properties(test_imaging test_pictures PROPERTIES DISABLED TRUE)
 endif()
 
+add_executable(print_pixels cli/print_pixels.c)
+target_link_libraries(print_pixels PRIVATE gesso_shared)
 add_library(failing_disk MODULE cli/failing_disk.c)
 set_target_properties(failing_disk PROPERTIES C_VISIBILITY_PRESET default)
 

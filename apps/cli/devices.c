@@ -29,7 +29,7 @@ static json_t *describe_cpu(const gesso_device *d, bool is_first, bool has_defau
         printf("%s: %d threads, %zu KiB of level 2 cache, %zu KiB of level 3\n", d->name, d->threads, d->l2_bytes >> 10,
                d->l3_bytes >> 10);
     const char *usable = has_default ? "usable" : "usable, and the default";
-    if (print) printf("  %-9s %s\n", d->isa, d->usable ? usable : "not on this processor");
+    if (print) printf("  %-11s %s\n", d->isa, d->usable ? usable : "not on this processor");
     return json_pack("{s:s, s:s, s:b, s:i, s:I, s:I}", "name", d->name, "isa", d->isa, "usable", d->usable, "threads",
                      d->threads, "l2_bytes", (json_int_t)d->l2_bytes, "l3_bytes", (json_int_t)d->l3_bytes);
 }

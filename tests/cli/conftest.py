@@ -82,7 +82,7 @@ def expected():
 
 @pytest.fixture(scope="session")
 def instruction_sets():
-    return [device["isa"] for device in program.gesso("devices")["devices"] if device["usable"]]
+    return [device["isa"] for device in program.gesso("devices")["devices"] if device["usable"] and device["isa"]]
 
 
 @pytest.fixture

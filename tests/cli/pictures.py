@@ -1,16 +1,16 @@
 """Pictures and ControlNets for the pipelines' tests."""
 
-import ctypes
 import json
 import lzma
 import struct
+import subprocess
 import zlib
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from tests.cli.support import REFERENCE, skip_if_sanitized
+from tests.cli.support import REFERENCE
 from tools.program import BUILD, gesso
 
 CONTROL_RECIPES = json.loads(lzma.decompress((REFERENCE / "control-nets.json.xz").read_bytes()))
@@ -63,17 +63,9 @@ def write_png(path, samples, colour_type, depth, interlaced=False, **chunks):
     return path
 
 
-class LoadedImage(ctypes.Structure):
-    _fields_ = [("size", ctypes.c_int * 2), ("channels", ctypes.c_int), ("pixels", ctypes.POINTER(ctypes.c_uint8))]
-
-
 def loaded(path):
     """What gesso_image_load sees, as [height, width, channels]."""
-    skip_if_sanitized("cannot join a Python that is running")
-    library, image = ctypes.CDLL(BUILD / "libgesso.so"), ctypes.POINTER(LoadedImage)()
-    error = ctypes.create_string_buffer(1024)
-    assert library.gesso_image_load(str(path).encode(), ctypes.byref(image), error) == 0, error.raw[4:].rstrip(b"\0")
-    (width, height), channels = image.contents.size, image.contents.channels
-    pixels = np.ctypeslib.as_array(image.contents.pixels, (height, width, channels)).copy()
-    library.gesso_image_free(image)
-    return pixels
+    done = subprocess.run([BUILD / "tests/print_pixels", path], capture_output=True)
+    assert done.returncode == 0, done.stderr
+    shape, pixels = done.stdout.split(b"\n", 1)
+    return np.frombuffer(pixels, np.uint8).reshape(*map(int, shape.split()))

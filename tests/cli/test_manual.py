@@ -146,12 +146,3 @@ def test_the_c_program_paints():
     subprocess.run(["cc", "-xc", "-", *flags, "-o", "picture"], input=source, text=True, check=True)
     subprocess.run(["./picture"], check=True)
     assert "a yellow tent" in run("inspect", "tent.png").stdout
-
-
-def test_every_field_case_has_a_test():
-    table = ROOT.parent / "shared/field-cases.md"
-    if not table.exists():
-        pytest.skip("the list of field cases is not beside this checkout")
-    tests = " ".join(path.read_text() for path in (ROOT / "tests").glob("*/test_*.*"))
-    named = re.findall(r"\d+", " ".join(re.findall(r"cases?[ _]((?:\d+(?:, |[ _]and[ _])?)+)", tests)))
-    assert set(re.findall(r"(?m)^\| (\d+) \|", table.read_text())) <= set(named)

@@ -117,6 +117,14 @@ def test_every_kind_of_line_gives_the_programs_files(on_cluster, model_of):
     assert len(spread) == 17 and spread == take_files("out", "own")
 
 
+def test_no_line_writes_over_anothers_file(on_cluster, quick):
+    write_lines([{"prompt": "a", "output": "a.png", "count": 2}, {"prompt": "b", "output": "./a-1.png"}])
+    with start("-m", quick, *SMALL, *on_cluster) as run:
+        painted, messages = run.communicate(timeout=240)
+    assert run.returncode == 1 and 'line 2: line 1 has the same "output"' in messages
+    assert sorted(painted.split()) == ["a-1.png", "a-2.png"]
+
+
 def test_bad_lines_are_reported_and_a_rerun_paints_only_what_is_missing(on_cluster, quick):
     bad = {
         '{"prompt": "a", ': "not one JSON object",

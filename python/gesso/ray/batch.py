@@ -27,6 +27,14 @@ class Picture:
     latents_path: str | None
 
 
+def _named_files(line: Line, index: int, total: int) -> dict[str, str]:
+    """The paths of a line's picture, by their flags. One that goes into a folder gets its name later."""
+    s = line.settings
+    first, several = (0, line.count > 1) if line.has_own_output else (line.first, total > 1)
+    flags = ["save-latents"] if names_folder(s) else ["output", "save-latents"]
+    return {flag: numbered(s[flag], first + index + 1, several) for flag in flags if flag in s}
+
+
 class Batch:
     def __init__(self, flags: Settings, on_saved: Callable[[str], None]) -> None:
         self.pictures: list[dict[str, Any]] = []
@@ -51,41 +59,39 @@ class Batch:
             self.failures[line] = str(problem)
             logger.error("%s: %s", self._where(line), problem)
 
-    def _check(self, line: Line) -> None:
+    def _check(self, line: Line, total: int) -> None:
         s = line.settings
         if line.problem:
             raise ValueError(line.problem)
-        if line.has_own_output and not names_folder(s):
-            owner = self._owners.setdefault(os.path.normpath(s["output"]), line.number)
-            if owner != line.number:
-                raise ValueError(f'line {owner} has the same "output"')
         if any(
             s.get(name) != self._flags.get(name) for name in ("output", "prefix", "format", "quality", "save-latents")
         ):
             check_outputs(s)
         request_for(s).check()
+        for index in range(line.count):
+            for key, path in _named_files(line, index, total).items():
+                if (owner := self._owners.setdefault(os.path.normpath(path), line.number)) != line.number:
+                    raise ValueError(f'line {owner} has the same "{key.replace("-", "_")}": both would write {path}')
 
     def _plan(self, line: Line, total: int) -> Iterator[Picture]:
         try:
-            self._check(line)
+            self._check(line, total)
         except MISTAKES as reason:
             self._fail(line.number, reason)
             with contextlib.suppress(ValueError):  # its names stay free, for when it is mended
                 for _ in range(line.count if names_folder(line.settings) else 0):
                     self._names.take(line.settings)
             return
-        first, several = (0, line.count > 1) if line.has_own_output else (line.first, total > 1)
         for index in range(line.count):
-            s, number = dict(line.settings), first + index + 1
+            s, files = dict(line.settings), _named_files(line, index, total)
             if s.get("seed", -1) >= 0:
                 s["seed"] += index
-            if not (in_folder := names_folder(s)):
-                s["output"] = numbered(s["output"], number, several)
+            if "output" in files:
+                s["output"] = files["output"]
             if earlier := self._journal.claim(key := fingerprint(s)):
                 self.finished_earlier.append(earlier)
                 continue
-            latents_path = numbered(s["save-latents"], number, several) if "save-latents" in s else None
-            yield Picture(line.number, s, key, self._names.take(s) if in_folder else s["output"], latents_path)
+            yield Picture(line.number, s, key, files.get("output") or self._names.take(s), files.get("save-latents"))
 
     def paint(self, placement: Placement) -> None:
         pictures = self._to_paint

@@ -129,15 +129,20 @@ def _sigmas(text: str) -> list[float]:
     return [parse_number("sigmas", word) for word in words]
 
 
+def _whole_if_it_is(number: float) -> float:
+    """The option refuses a fraction."""
+    return int(number) if number.is_integer() else number
+
+
 READERS: dict[str, Any] = {
     "init-image": _picture,
     "mask": _picture,
     "background": _colour,
     "outpaint": _margins,
     "sigmas": _sigmas,
-    "mask-padding": int,
+    "mask-padding": _whole_if_it_is,
     "taesd": anchored,
-    "noise-level": lambda level: int(level) if level.is_integer() else level,
+    "noise-level": _whole_if_it_is,
 }
 
 
