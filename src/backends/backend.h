@@ -73,7 +73,7 @@ struct backend {
 
     // Only cards have these three.
     int64_t (*available)(device *d); // bytes
-    // Within the card, to any number type, and from panels to LAYOUT_TAPS.
+    // Within the card. It converts among fp32, fp16, bf16, int32, int64 and bool, and brings weights into its layouts.
     bool (*copy)(device *d, const tensor_view *to, const tensor_view *from, gesso_error *err);
     // Later work goes into the caller's stream, or with NULL into its own again.
     bool (*use_stream)(device *d, void *stream, gesso_error *err);

@@ -30,8 +30,9 @@ static void print_attributes(const node *n, text *out) {
 }
 
 static void print_values(const node *n, text *out) {
+    text_printf(out, " [");
     for (int64_t i = 0; i < shape_count(&n->type.shape); i++) {
-        text_printf(out, i ? " " : " [ ");
+        text_printf(out, " ");
         if (n->type.dtype == DTYPE_I32)
             text_printf(out, "%d", ((const int32_t *)n->value)[i]);
         else

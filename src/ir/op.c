@@ -95,7 +95,7 @@ bool broadcast_with(shape *result, const shape *operand, gesso_error *err) {
 int64_t broadcast_start(const shape *operand, const shape *result, int64_t row) {
     int64_t offset = 0, stride = shape_dim(operand, -1);
     for (int axis = -2; axis >= -result->rank; axis--) {
-        offset += row % shape_dim(result, axis) % shape_dim(operand, axis) * stride;
+        if (shape_dim(operand, axis) > 1) offset += row % shape_dim(result, axis) * stride;
         row /= shape_dim(result, axis);
         stride *= shape_dim(operand, axis);
     }

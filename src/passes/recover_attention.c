@@ -102,8 +102,8 @@ static tensor recover(rewriter *r, const node *n) {
     tensor masked;
     if (!weights.id || !count_of(weights) || !count_of(v) || !match_scores(operand_of(weights, 0), &s, &masked))
         return NO_MATCH;
-    if (!same_matrices(s.q, weights) || !same_matrices(s.keys_across, weights) || !same_matrices(v, weights) ||
-        dim(v, -1) != dim(s.q, -1) || shape_count(&n->type.shape) != count_of(s.q))
+    if (dim(v, -1) != dim(s.q, -1) || shape_count(&n->type.shape) != count_of(s.q)) return NO_MATCH;
+    if (!same_matrices(s.q, weights) || !same_matrices(s.keys_across, weights) || !same_matrices(v, weights))
         return NO_MATCH;
     const int heads = count_heads(s.q);
     node fused = {OP_ATTENTION, .attrs.attention = {heads, .scale = stated_scale(s.scale, dim(v, -1))},

@@ -126,7 +126,7 @@ static bool check_range(const network *n, int index, const shape *s, gesso_error
 }
 
 bool network_check_shapes(const network *n, const input_shapes *shapes, gesso_error *err) {
-    int64_t batch = 0;
+    int batched = -1; // the first input that has the batch
     for (int i = 0; i < n->input_count; i++) {
         const port *p = &n->inputs[i];
         const shape *s = &shapes->of[i];
@@ -137,10 +137,11 @@ bool network_check_shapes(const network *n, const input_shapes *shapes, gesso_er
         if (!p->is_shape_tensor && !port_check_shape(n, p, s, err)) return false;
         if (n->profile.given && !check_range(n, i, s, err)) return false;
         if (p->shape.dims[0] != ANY_BATCH && (p->shape.dims[0] != ONE_OR_BATCH || s->dims[0] == 1)) continue;
-        if (batch && s->dims[0] != batch)
+        if (batched < 0) batched = i;
+        const int64_t batch = shapes->of[batched].dims[0];
+        if (s->dims[0] != batch)
             return FAIL(err, GESSO_INVALID_ARGUMENT, "%s: the input %s has a batch of %" PRId64 ", but %s of %" PRId64,
-                        n->name, p->name, s->dims[0], n->inputs[0].name, batch);
-        batch = s->dims[0];
+                        n->name, p->name, s->dims[0], n->inputs[batched].name, batch);
     }
     return true;
 }

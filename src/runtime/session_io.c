@@ -82,11 +82,16 @@ bool session_write_from_card(session *s, int input, dtype type, const void *data
     return ok;
 }
 
+// A card's kernels write no other types.
+static bool card_converts_to(dtype type) {
+    return type == DTYPE_F32 || type == DTYPE_F16 || type == DTYPE_I32 || type == DTYPE_I64 || type == DTYPE_BOOL;
+}
+
 bool session_read_to_card(session *s, int output, dtype type, void *data, gesso_error *err) {
     const lane *card = s->card;
-    const tensor_view made = plan_view(s->started, output_node(s, output)),
-                      to = {{type, .shape = made.type.shape}, data};
-    if (lane_with(s, output_node(s, output)) == card) return card->backend->copy(card->device, &to, &made, err);
+    const node_id id = output_node(s, output);
+    const tensor_view made = plan_view(s->started, id), to = {{type, .shape = made.type.shape}, data};
+    if (lane_with(s, id) == card && card_converts_to(type)) return card->backend->copy(card->device, &to, &made, err);
     void *values = allocate(type_bytes(&to.type), 1, err);
     const bool ok = values && session_read(s, output, type, values, err) &&
                     card->backend->upload(card->device, data, values, type_bytes(&to.type), err);

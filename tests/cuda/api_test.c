@@ -13,6 +13,7 @@ typedef union {
 } card_buffer;
 
 static float latents[LATENTS];
+static const char *cast_to_int8; // the path of a graph that casts four floats x to y
 
 static gesso_model *open_on(const char *device, size_t max_vram) {
     gesso_open_options options;
@@ -116,6 +117,29 @@ static void a_cards_own_nan_is_not_rounded_away(void **state) {
     must(!cuMemFree(x.address) && !cuCtxPopCurrent(&primary) && !cuDevicePrimaryCtxRelease(0));
 }
 
+static void an_output_in_int8_reaches_a_buffer_on_the_card(void **state) {
+    CUcontext primary;
+    card_buffer y;
+    int8_t result[4];
+    must(!cuInit(0) && !cuDevicePrimaryCtxRetain(&primary, 0) && !cuCtxPushCurrent(primary));
+    must(!cuMemAlloc(&y.address, sizeof result));
+    gesso_open_options options;
+    gesso_model *model;
+    gesso_context *context;
+    gesso_open_options_init(&options);
+    options.device = "cuda";
+    must(!gesso_open(cast_to_int8, &options, &model, &err) && !gesso_context_create(model, "network", &context, &err));
+    const gesso_tensor in = {"x", GESSO_F32, 1, {4}, (float[]){1, -2, 100, -128}};
+    const gesso_tensor out = {"y", GESSO_I8, 1, {4}, y.pointer, 1};
+    must(!gesso_context_run(context, &in, 1, &out, 1, &err));
+    assert_string_equal(gesso_context_layer(context, 0)->device, "cuda:0");
+    must(!cuMemcpyDtoHAsync(result, y.address, sizeof result, NULL) && !cuStreamSynchronize(NULL));
+    assert_memory_equal(result, ((int8_t[]){1, -2, 100, -128}), sizeof result);
+    gesso_context_destroy(context);
+    gesso_close(model);
+    must(!cuMemFree(y.address) && !cuCtxPopCurrent(&primary) && !cuDevicePrimaryCtxRelease(0));
+}
+
 static void a_part_moves_under_its_context(void **state) {
     float pixels[PIXELS];
     gesso_model *model = open_on("cpu", 0);
@@ -185,11 +209,14 @@ static void too_little_memory_is_an_error_that_leaves_the_model_whole(void **sta
     gesso_close(model);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    if (argc != 2) return EXIT_FAILURE;
+    cast_to_int8 = argv[1];
     for (int i = 0; i < LATENTS; i++) latents[i] = sinf((float)i);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(it_takes_the_callers_buffers_and_stream),
         cmocka_unit_test(a_cards_own_nan_is_not_rounded_away),
+        cmocka_unit_test(an_output_in_int8_reaches_a_buffer_on_the_card),
         cmocka_unit_test(a_part_moves_under_its_context),
         cmocka_unit_test(refit_rewrites_a_weight_in_place),
         cmocka_unit_test(threads_share_a_card),

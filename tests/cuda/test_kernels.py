@@ -7,6 +7,8 @@ import subprocess
 
 import pytest
 
+from onnx import TensorProto
+from tests.cli.onnx_files import graph, node, port, save
 from tests.cli.support import QUICK, USAGE, refusal, run
 from tools.program import BUILD, gesso
 from tools.seeded import ROOT
@@ -15,12 +17,20 @@ KERNELS = set(re.findall(r"^KERNEL\((\w+),", (ROOT / "src/backends/cuda/kernels/
 CHECK = ("devices", "--check", "--device", "cuda")
 
 
-@pytest.mark.parametrize("program", ["cuda_double_self_test", "cuda_api_test"])
-def test_in_c(card, program):
-    done = subprocess.run([BUILD / "tests" / program], cwd=ROOT / "tests", capture_output=True, text=True)
+def assert_passes(program, *arguments):
+    done = subprocess.run([BUILD / "tests" / program, *arguments], cwd=ROOT / "tests", capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    if program == "cuda_api_test":
-        card.report()
+
+
+def test_the_double_catches_mistakes(card):
+    assert_passes("cuda_double_self_test")
+
+
+def test_the_c_api(card, tmp_path):
+    cast = graph([node("Cast", "x", to=TensorProto.INT8)], {"x": [4]})
+    cast.output[0].CopyFrom(port("y", (TensorProto.INT8, [4])))
+    assert_passes("cuda_api_test", save(cast, tmp_path / "cast.onnx"))
+    card.report()
 
 
 def test_every_kernel_compiles_for_each_target_without_spills(card):
@@ -84,9 +94,8 @@ def test_a_card_that_will_not_do_is_a_clear_error(card, quick, settings, words):
 
 
 def test_without_a_driver(quick):
-    if gesso("devices", "--device", "cuda")["devices"][0]["usable"] or "cuda-double" in os.getenv(
-        "LD_LIBRARY_PATH", ""
-    ):
+    has_double = "cuda-double" in os.getenv("LD_LIBRARY_PATH", "")
+    if has_double or gesso("devices", "--device", "cuda")["devices"][0]["usable"]:
         pytest.skip("this machine has a card")
     assert re.search("driver|without CUDA|CUDA could not", refusal("generate", "-m", quick, *QUICK, "--device", "cuda"))
     assert "using the cpu" in run("generate", "-m", quick, *QUICK, "--device", "auto").stderr

@@ -33,7 +33,9 @@ static void a_listing_survives_a_round_trip(void **state) {
                           "%3 = constant \"c\" fp32 2 [ 0.1 -3e+10 ]\n"
                           "%4 = linear \"a b\" x=%1 kernel=%2 bias=%3 act=silu hoisted fp32 1x2x2x2\n"
                           "%5 = layer_norm \"n\" x=%4 scale=%3 shift=%3 epsilon=1e-05 fp32 1x2x2x2\n"
-                          "output \"y\" %5\n";
+                          "%6 = constant \"empty\" int32 0 [ ]\n"
+                          "output \"y\" %5\n"
+                          "output \"z\" %6\n";
     graph g = parse(listing);
     text printed = {0};
     graph_print(&g, &printed);

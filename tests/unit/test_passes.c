@@ -37,6 +37,7 @@
     NUMBER("c", value)                                                                                                 \
     "%r = expand x=%c fp32 2x1x4x8\n%p = concat a=%x b=%r axis=1\n%e = expand x=%c fp32 2x4x1x8\n"                     \
     "%q = concat a=%p b=%e axis=2\n%y = conv x=%q kernel=%k stride=2"
+#define FIVE_STEPS "%steps = input \"steps\" int32 5\n%g = gather table=%fixed index=%steps\n"
 // Every input lies on a level, so that rounding changes nothing and only the range does.
 #define PAIR(second_scale)                                                                                             \
     NUMBER("scale", 0.5)                                                                                               \
@@ -76,6 +77,10 @@ static const pass_case CASES[] = {
      SCORES "%mask = input \"mask\" fp32 2x1x1x4\n%h = add a=%p b=%mask\n%a = softmax x=%h\n%y = matmul a=%a b=%z",
      ATTENDED},
     {"recover-attention", SCORES "%h = unary x=%p function=tanh\n%a = softmax x=%h\n%y = matmul a=%a b=%z", NULL},
+    {"recover-attention",
+     "%q = input \"q\" fp32 4x0\n%t = transpose x=%q order=21\n%m = matmul a=%q b=%t\n%a = softmax x=%m\n"
+     "%v = input \"v\" fp32 4x8\n%y = matmul a=%a b=%v",
+     NULL},
     {"remove-shuffles",
      "%l = linear x=%x kernel=%w\n%t = transpose x=%l order=1423\n%a = activate x=%t act=silu\n"
      "%r = reshape x=%a fp32 2x8x12\n%y = transpose x=%r order=132",
@@ -97,6 +102,8 @@ static const pass_case CASES[] = {
     {"tabulate-steps", "%g = gather table=%fixed index=%step\n%l = linear x=%g kernel=%w\n%y = activate x=%l act=silu",
      "linear activate gather"},
     {"tabulate-steps", "%g = gather table=%w index=%step\n%y = linear x=%g kernel=%w", NULL},
+    {"tabulate-steps", FIVE_STEPS "%rows = weight \"rows\" fp32 5x8\n%y = add a=%g b=%rows", NULL},
+    {"tabulate-steps", FIVE_STEPS "%i = unary x=%g function=to_integer\n%y = unary x=%i function=to_float", NULL},
     {"fuse-geglu", HALVES "%g = activate x=%v act=gelu\n%y = mul a=%u b=%g", "linear"},
     {"fuse-geglu", HALVES "%g = activate x=%u act=gelu\n%y = mul a=%v b=%g", NULL},
     {"fuse-geglu", HALVES "%g = activate x=%v act=silu\n%y = mul a=%u b=%g", NULL},

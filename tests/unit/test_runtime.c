@@ -153,6 +153,16 @@ static void and_on_each_instruction_set(void **state) {
     }
 }
 
+static void unequal_batches_name_both_inputs(void **state) {
+    const network n = {"net",
+                       {{"time", DTYPE_F32, SHAPE(ONE_OR_BATCH)},
+                        {"picture", DTYPE_F32, SHAPE(ANY_BATCH)},
+                        {"words", DTYPE_F32, SHAPE(ANY_BATCH)}},
+                       3};
+    must_fail(network_check_shapes(&n, &(input_shapes){{SHAPE(1), SHAPE(2), SHAPE(3)}}, &err),
+              "the input words has a batch of 3, but picture of 2");
+}
+
 static void count_piece(void *counts, int64_t piece, int thread) {
     atomic_fetch_add((atomic_int *)counts + piece, 1);
 }
@@ -171,6 +181,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_graphs_keep_their_meaning_without_each_pass),
         cmocka_unit_test(and_on_each_instruction_set),
+        cmocka_unit_test(unequal_batches_name_both_inputs),
         cmocka_unit_test(the_pool_runs_each_piece_once),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

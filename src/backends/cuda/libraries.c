@@ -112,7 +112,10 @@ static bool open_cudnn(nvidia *api, const observer *o, gesso_error *err) {
     if (!library) return true;
     const char *missing = find_functions(api, library, CUDNN_FUNCTIONS);
     const size_t version = api->cudnnGetVersion ? api->cudnnGetVersion() : 0;
-    if (missing || version < LEAST_CUDNN)
+    if (missing && (!version || version >= LEAST_CUDNN))
+        return FAIL(err, GESSO_UNSUPPORTED,
+                    "cuDNN lacks %s; install it afresh, or set GESSO_CUDNN=none to run slower without it", missing);
+    if (version < LEAST_CUDNN)
         return FAIL(
             err, GESSO_UNSUPPORTED,
             "cuDNN %zu.%zu is too old; install 9.13.1 or later, or set GESSO_CUDNN=none to run slower without it",
