@@ -30,9 +30,10 @@ typedef struct {
 
 typedef struct step step;
 
-// Variant 0 is the back end's own choice. On the CPU the others give the same bits, and differ only in speed. On a
-// card they are gesso's own kernel, and the first and the last of a library's.
-enum { KERNEL_VARIANTS = 3, CARD_VARIANTS = 4 };
+// Variant 0 is the back end's own choice. On the CPU the others give the same bits, and differ only in speed.
+enum { KERNEL_VARIANTS = 3 };
+// On a card they are for checking it: gesso's own kernel, or one of those that a library offers.
+enum { VARIANT_OWN_KERNEL = 1, VARIANT_FIRST_OFFER, VARIANT_LAST_OFFER };
 
 typedef struct {
     op_id op;

@@ -64,7 +64,8 @@ tensor take(tensor x, tensor index, int axis) {
 }
 
 tensor move_axis(tensor x, int axis, int place) {
-    axis = absolute_axis(x, axis), place = absolute_axis(x, place);
+    axis = absolute_axis(x, axis);
+    place = absolute_axis(x, place);
     return axis == place || !x.id ? x : transpose(x, moving_axis(rank_of(x), axis, place));
 }
 

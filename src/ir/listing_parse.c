@@ -77,8 +77,9 @@ static bool parse_type(parser *p, const char *word, node *n) {
     n->type.dtype = dtype_named(word);
     if (!n->type.dtype) return REJECT(p, "unexpected '%s'", word);
     word = next_word(p);
-    if (same_string(word, "panels")) n->type.layout = LAYOUT_PANELS, word = next_word(p);
-    if (same_string(word, "quads")) n->type.layout = LAYOUT_QUADS, word = next_word(p);
+    if (same_string(word, "panels")) n->type.layout = LAYOUT_PANELS;
+    if (same_string(word, "quads")) n->type.layout = LAYOUT_QUADS;
+    if (n->type.layout != LAYOUT_PLAIN) word = next_word(p);
     const char *end = parse_shape(word, &n->type.shape);
     if (!end || *end) return REJECT(p, "'%s' is not a shape", word);
     if (n->op == OP_CONSTANT && !parse_values(p, n)) return false;

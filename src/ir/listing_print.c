@@ -19,7 +19,8 @@ static void print_attributes(const node *n, text *out) {
     for (int i = 0; i < MAX_ATTRIBUTES; i++) {
         const attribute_field *field = &op_describe(n->op)->fields[i];
         const int32_t value = n->attrs.raw[i];
-        if (!field->name || (!value && (field->kind != FIELD_CHOICE || field->choices == ACTIVATION_NAMES))) continue;
+        const bool zero_has_a_meaning = field->kind == FIELD_CHOICE && field->choices != ACTIVATION_NAMES;
+        if (!field->name || (!value && !zero_has_a_meaning)) continue;
         text_printf(out, " %s=", field->name);
         switch (field->kind) {
         case FIELD_INT: text_printf(out, "%d", value); break;

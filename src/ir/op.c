@@ -60,7 +60,8 @@ void op_spell(const op_call *call, text *out) {
 int64_t op_units(const op_call *call) {
     const unsigned flags = op_describe(call->op)->flags;
     if (!element_count(&call->out)) return 0;
-    return flags & OP_ALL_AT_ONCE ? 1 : flags & OP_WHOLE_ITEMS ? extent(&call->out, 0) : row_count(&call->out);
+    if (flags & OP_ALL_AT_ONCE) return 1;
+    return flags & OP_WHOLE_ITEMS ? extent(&call->out, 0) : row_count(&call->out);
 }
 
 void op_run_reference(const op_call *call) {
@@ -100,34 +101,6 @@ int64_t broadcast_start(const shape *operand, const shape *result, int64_t row) 
         stride *= shape_dim(operand, axis);
     }
     return offset;
-}
-
-axis_order unpack_order(int32_t digits) {
-    axis_order order = {0};
-    for (int32_t rest = digits; rest && order.rank < MAX_RANK; rest /= 10) order.rank++;
-    for (int axis = order.rank; axis--; digits /= 10) order.of[axis] = digits % 10 - 1;
-    return order;
-}
-
-int32_t pack_order(axis_order order) {
-    int32_t digits = 0;
-    for (int axis = 0; axis < order.rank; axis++) digits = 10 * digits + order.of[axis] + 1;
-    return digits;
-}
-
-axis_order invert_order(axis_order order) {
-    axis_order inverse = {order.rank};
-    for (int axis = 0; axis < order.rank; axis++) inverse.of[order.of[axis]] = axis;
-    return inverse;
-}
-
-axis_order moving_axis(int rank, int axis, int place) {
-    axis_order order = {rank};
-    for (int i = 0; i < rank; i++) {
-        const int among_the_rest = i - (i > place);
-        order.of[i] = i == place ? axis : among_the_rest + (among_the_rest >= axis);
-    }
-    return order;
 }
 
 bool tail_fits(const op_call *call) {

@@ -6,6 +6,7 @@
 
 #include "base/tensor.h"
 #include "base/text.h"
+#include "ir/axis_order.h"
 
 typedef enum {
     OP_NONE,
@@ -121,8 +122,8 @@ enum {
     OP_ALL_AT_ONCE = 16, // or on the whole result
     OP_ELEMENTWISE = 32, // with operands that broadcast as in NumPy
     OP_MAY_BE_EMPTY = 64,
-    OP_OVERWRITES_0 = 128 // may write its result over operand 0, or, shifted left, over a later one
 };
+#define OP_OVERWRITES(slot) (128 << (slot)) // it may write its result over that operand
 enum { ELEMENTWISE_FLAGS = OP_ELEMENTWISE | OP_KEEPS_BATCH | OP_MAY_BE_EMPTY };
 
 typedef struct {
@@ -165,6 +166,10 @@ static inline bool is_plain_f32(const tensor_view *v) {
     return v->type.dtype == DTYPE_F32 && v->type.layout == LAYOUT_PLAIN;
 }
 
+static inline bool is_vector_of(const tensor_view *v, int64_t length) {
+    return is_plain_f32(v) && v->type.shape.rank == 1 && extent(v, 0) == length;
+}
+
 // What graphs compute with: plain fp32 or int32.
 static inline bool is_value(const tensor_view *v) {
     return (v->type.dtype == DTYPE_F32 || v->type.dtype == DTYPE_I32) && v->type.layout == LAYOUT_PLAIN;
@@ -172,6 +177,11 @@ static inline bool is_value(const tensor_view *v) {
 
 static inline bool has_axis(const tensor_view *v, int axis) {
     return is_value(v) && axis >= 0 && axis < v->type.shape.rank;
+}
+
+// The pixels or tokens in each item of a batch.
+static inline int64_t rows_per_item(const tensor_view *v) {
+    return row_count(v) / extent(v, 0);
 }
 
 static inline double read_value(const tensor_view *v, int64_t index) {
@@ -186,21 +196,6 @@ void copy_row(const op_call *call, int64_t row, const tensor_view *from, int64_t
 bool broadcast_with(shape *result, const shape *operand, gesso_error *err);
 // Where the operand's elements for one row of the result begin.
 int64_t broadcast_start(const shape *operand, const shape *result, int64_t row);
-
-// Axis i of a transpose's result is axis of[i] of its operand.
-typedef struct {
-    int rank, of[MAX_RANK];
-} axis_order;
-
-axis_order unpack_order(int32_t digits);
-int32_t pack_order(axis_order order);
-axis_order invert_order(axis_order order);
-// As torch.movedim does.
-axis_order moving_axis(int rank, int axis, int place);
-
-static inline bool is_vector_of(const tensor_view *v, int64_t length) {
-    return is_plain_f32(v) && v->type.shape.rank == 1 && extent(v, 0) == length;
-}
 
 // These take operands 0 and 1 as x and its optional tail, joined along the channels.
 bool tail_fits(const op_call *call);

@@ -36,14 +36,14 @@ static void reference_binary(const op_call *call, int64_t row) {
 
 const op_descriptor add_op = {
     .operands = {"a", "b"},
-    .flags = ELEMENTWISE_FLAGS | OP_OVERWRITES_0 | OP_OVERWRITES_0 << 1,
+    .flags = ELEMENTWISE_FLAGS | OP_OVERWRITES(0) | OP_OVERWRITES(1),
     .infer = infer_binary,
     .reference = reference_binary,
 };
 
 const op_descriptor mul_op = {
     .operands = {"a", "b"},
-    .flags = ELEMENTWISE_FLAGS | OP_OVERWRITES_0 | OP_OVERWRITES_0 << 1,
+    .flags = ELEMENTWISE_FLAGS | OP_OVERWRITES(0) | OP_OVERWRITES(1),
     .infer = infer_binary,
     .reference = reference_binary,
 };
@@ -65,7 +65,7 @@ static void reference_activate(const op_call *call, int64_t row) {
 const op_descriptor activate_op = {
     .operands = {"x"},
     .fields = {ACTIVATION_FIELD},
-    .flags = ELEMENTWISE_FLAGS | OP_OVERWRITES_0,
+    .flags = ELEMENTWISE_FLAGS | OP_OVERWRITES(0),
     .infer = infer_activate,
     .reference = reference_activate,
 };
@@ -82,8 +82,10 @@ static bool infer_sinusoid(op_call *call, gesso_error *err) {
 
 // Rounded to fp32 at each step, as in training: angles reach 1000, where that is worth 3e-5.
 float sinusoid_frequency(const op_attrs *attrs, int index) {
+    const float log_of_longest_period = 9.2103403720f; // 10,000
     const int pairs = attrs->sinusoid.width / 2;
-    return (float)exp((double)(-9.2103403720f * (float)index / ((float)pairs - attrs->sinusoid.frequency_shift)));
+    return (float)exp(
+        (double)(-log_of_longest_period * (float)index / ((float)pairs - attrs->sinusoid.frequency_shift)));
 }
 
 static void reference_sinusoid(const op_call *call, int64_t row) {

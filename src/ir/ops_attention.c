@@ -10,13 +10,9 @@ float attention_scale(const op_call *call) {
     return call->attrs.attention.scale ? call->attrs.attention.scale : 1 / sqrtf((float)size);
 }
 
-static int64_t token_count(const tensor_view *v) {
-    return row_count(v) / extent(v, 0);
-}
-
 static shape scores_shape(const op_call *call) {
     const tensor_view *q = &call->in[ATTENTION_Q];
-    return SHAPE(extent(q, 0), call->attrs.attention.heads, token_count(q), token_count(&call->in[ATTENTION_K]));
+    return SHAPE(extent(q, 0), call->attrs.attention.heads, rows_per_item(q), rows_per_item(&call->in[ATTENTION_K]));
 }
 
 const float *attention_mask(const op_call *call, int64_t item, int64_t head, int64_t query) {
@@ -67,7 +63,7 @@ static void reference(const op_call *call, int64_t row) {
     enum { CHUNK = 256 };
     const tensor_view *q = &call->in[ATTENTION_Q], *k = &call->in[ATTENTION_K];
     const int64_t width = extent(q, -1), size = width / call->attrs.attention.heads;
-    const int64_t queries = token_count(q), keys = token_count(k);
+    const int64_t queries = rows_per_item(q), keys = rows_per_item(k);
     const int64_t visible = call->attrs.attention.causal ? min64(row % queries + 1, keys) : keys;
     for (int64_t head = 0; head < width; head += size) {
         const int64_t origin = row / queries * keys * width + head;
@@ -95,7 +91,7 @@ static void reference(const op_call *call, int64_t row) {
 }
 
 static double flops(const op_call *call) {
-    return 4 * (double)element_count(&call->out) * (double)token_count(&call->in[ATTENTION_K]);
+    return 4 * (double)element_count(&call->out) * (double)rows_per_item(&call->in[ATTENTION_K]);
 }
 
 const op_descriptor attention_op = {

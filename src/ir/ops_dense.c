@@ -83,7 +83,7 @@ static double weight_at(const tensor_view *kernel, int64_t out, int64_t in, int6
 // sums[i] += kernel[first + i, :, tap] . (one row of the input)
 static void accumulate_tap(const op_call *call, int64_t row, int64_t tap, int64_t first, int count, double *sums) {
     const tensor_view *x = &call->in[DENSE_X], *kernel = &call->in[DENSE_KERNEL];
-    const int64_t channels = joined_channels(call), picture = row / (row_count(x) / extent(x, 0));
+    const int64_t channels = joined_channels(call), picture = row / rows_per_item(x);
     const float *affine = call->in[DENSE_AFFINE].data;
     for (int64_t c = 0; c < channels; c++) {
         double value = joined_element(call, row, c);
@@ -148,7 +148,7 @@ const op_descriptor conv_op = {
                {"upsample", FIELD_INT},
                {"crop_height", FIELD_INT},
                {"crop_width", FIELD_INT}},
-    .flags = OP_KEEPS_BATCH | OP_OVERWRITES_0 << DENSE_ADDEND,
+    .flags = OP_KEEPS_BATCH | OP_OVERWRITES(DENSE_ADDEND),
     .infer = infer_conv,
     .reference = reference_dense,
     .flops = dense_flops,
@@ -157,7 +157,7 @@ const op_descriptor conv_op = {
 const op_descriptor linear_op = {
     .operands = {"x", "tail?", "kernel", "bias?", "affine?", "addend?"},
     .fields = {ACTIVATION_FIELD, {"gated", FIELD_INT}},
-    .flags = OP_KEEPS_BATCH | OP_OVERWRITES_0 << DENSE_ADDEND,
+    .flags = OP_KEEPS_BATCH | OP_OVERWRITES(DENSE_ADDEND),
     .infer = infer_linear,
     .reference = reference_dense,
     .flops = dense_flops,

@@ -72,7 +72,7 @@ static void reference_function(const op_call *call, int64_t row) {
 const op_descriptor unary_op = {
     .operands = {"x"},
     .fields = {{"function", FIELD_CHOICE, FUNCTION_NAMES}},
-    .flags = ELEMENTWISE_FLAGS | OP_OVERWRITES_0,
+    .flags = ELEMENTWISE_FLAGS | OP_OVERWRITES(0),
     .infer = infer_function,
     .reference = reference_function,
 };
@@ -80,7 +80,7 @@ const op_descriptor unary_op = {
 const op_descriptor binary_op = {
     .operands = {"a", "b"},
     .fields = {{"function", FIELD_CHOICE, FUNCTION_NAMES}},
-    .flags = ELEMENTWISE_FLAGS | OP_OVERWRITES_0 | OP_OVERWRITES_0 << 1,
+    .flags = ELEMENTWISE_FLAGS | OP_OVERWRITES(0) | OP_OVERWRITES(1),
     .infer = infer_function,
     .reference = reference_function,
 };

@@ -56,7 +56,7 @@ static void reference_threshold(const op_call *call, int64_t item) {
 
 const op_descriptor threshold_op = {
     .operands = {"x", "quantile_and_floor"},
-    .flags = OP_WHOLE_ITEMS | OP_OVERWRITES_0,
+    .flags = OP_WHOLE_ITEMS | OP_OVERWRITES(0),
     .infer = infer_threshold,
     .reference = reference_threshold,
 };
@@ -87,7 +87,7 @@ static void reference_rescale_guidance(const op_call *call, int64_t item) {
 
 const op_descriptor rescale_guidance_op = {
     .operands = {"x", "like", "amount"},
-    .flags = OP_WHOLE_ITEMS | OP_OVERWRITES_0,
+    .flags = OP_WHOLE_ITEMS | OP_OVERWRITES(0),
     .infer = infer_rescale_guidance,
     .reference = reference_rescale_guidance,
 };

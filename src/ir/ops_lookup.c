@@ -7,7 +7,8 @@ enum { OUTSIDE = -1 };
 
 static int64_t index_at(const tensor_view *indices, int64_t place, int64_t size) {
     const int64_t index = ((const int32_t *)indices->data)[place];
-    return index < -size || index >= size ? OUTSIDE : index < 0 ? index + size : index;
+    if (index < -size || index >= size) return OUTSIDE;
+    return index < 0 ? index + size : index;
 }
 
 // gather looks up rows of a table. A negative index counts from the end, and one outside gives zeros.

@@ -1,5 +1,5 @@
 // GroupNorm and LayerNorm. group_affine is GroupNorm's first half: it gives [batch, 2, channels], the factor and the
-// offset that would normalise each channel, for the next layer to apply as it reads.
+// offset that would normalise each channel, for the next layer to apply as it reads. average only measures.
 #include "ir/op.h"
 
 #include <math.h>
@@ -63,7 +63,7 @@ static void normalise(const op_call *call, region r, moments m) {
 }
 
 static region group_of(const op_call *call, int64_t picture, int64_t group) {
-    const int64_t rows = row_count(&call->in[NORM_X]) / extent(&call->in[NORM_X], 0);
+    const int64_t rows = rows_per_item(&call->in[NORM_X]);
     const int64_t size = joined_channels(call) / call->attrs.norm.groups;
     return (region){picture * rows, rows, group * size, size};
 }
@@ -83,7 +83,7 @@ static void reference_layer(const op_call *call, int64_t row) {
 const op_descriptor group_norm_op = {
     .operands = {"x", NULL, "scale", "shift", "like?"},
     .fields = {{"epsilon", FIELD_FLOAT}, {"groups", FIELD_INT}, ACTIVATION_FIELD},
-    .flags = OP_KEEPS_BATCH | OP_WHOLE_ITEMS | OP_OVERWRITES_0,
+    .flags = OP_KEEPS_BATCH | OP_WHOLE_ITEMS | OP_OVERWRITES(0),
     .infer = infer_norm,
     .reference = reference_groups,
 };
@@ -99,7 +99,7 @@ const op_descriptor group_affine_op = {
 const op_descriptor layer_norm_op = {
     .operands = {"x", NULL, "scale", "shift"},
     .fields = {{"epsilon", FIELD_FLOAT}},
-    .flags = OP_KEEPS_BATCH | OP_OVERWRITES_0,
+    .flags = OP_KEEPS_BATCH | OP_OVERWRITES(0),
     .infer = infer_norm,
     .reference = reference_layer,
 };

@@ -89,7 +89,9 @@ static void accumulate_tap(const op_call *call, const float *pixel, int64_t tap,
         const int64_t step = call->attrs.any_conv.transposed ? outputs : 1;
         for (int64_t in = 0; in < inputs; in++)
             sums[i] += (double)pixel[group * inputs + in] * kernel[(start + in * step) * taps];
-        if (++out == outputs) out = 0, group++;
+        if (++out < outputs) continue;
+        out = 0;
+        group++;
     }
 }
 

@@ -12,9 +12,8 @@ static double element(const op_call *call, int slot, int64_t row, int64_t column
 }
 
 static double within(const op_call *call, double x) {
-    return x < call->attrs.clamp.least  ? call->attrs.clamp.least
-           : x > call->attrs.clamp.most ? call->attrs.clamp.most
-                                        : x;
+    if (x < call->attrs.clamp.least) return call->attrs.clamp.least;
+    return x > call->attrs.clamp.most ? call->attrs.clamp.most : x;
 }
 
 static bool infer_scaling(op_call *call, gesso_error *err) {
@@ -54,7 +53,7 @@ const op_descriptor dequantise_op = {
 
 static bool infer_clamp(op_call *call, gesso_error *err) {
     REQUIRE(is_plain_f32(&call->in[X]) && call->attrs.clamp.least <= call->attrs.clamp.most,
-            "it needs floats, and a range");
+            "the input must be fp32, and the least value no more than the most");
     call->out.type = call->in[X].type;
     return true;
 }
@@ -68,7 +67,7 @@ static void reference_clamp(const op_call *call, int64_t row) {
 const op_descriptor clamp_op = {
     .operands = {"x"},
     .fields = {{"least", FIELD_FLOAT}, {"most", FIELD_FLOAT}},
-    .flags = ELEMENTWISE_FLAGS | OP_OVERWRITES_0,
+    .flags = ELEMENTWISE_FLAGS | OP_OVERWRITES(0),
     .infer = infer_clamp,
     .reference = reference_clamp,
 };

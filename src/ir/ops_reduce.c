@@ -14,7 +14,10 @@ static double reduce_run(reduction by, const tensor_view *x, int64_t first, int6
         const double value = read_value(x, first + i * step);
         sum += value;
         product *= value;
-        if (sign * value > best || (isnan(value) && !isnan(best))) best = sign * value, place = i;
+        if (sign * value > best || (isnan(value) && !isnan(best))) {
+            best = sign * value;
+            place = i;
+        }
     }
     switch (by) {
     case BY_SUM: return sum;
@@ -91,8 +94,10 @@ static bool infer_rowwise(op_call *call, gesso_error *err) {
 static void reference_running_sum(const op_call *call, int64_t row) {
     const int64_t width = extent(&call->out, -1);
     double sum = 0;
-    for (int64_t at = row * width; at < (row + 1) * width; at++)
-        write_value(&call->out, at, sum += read_value(&call->in[0], at));
+    for (int64_t at = row * width; at < (row + 1) * width; at++) {
+        sum += read_value(&call->in[0], at);
+        write_value(&call->out, at, sum);
+    }
 }
 
 const op_descriptor running_sum_op = {
@@ -108,13 +113,16 @@ static void reference_softmax(const op_call *call, int64_t row) {
     float *y = (float *)call->out.data + row * width;
     const double top = reduce_run(BY_MAX, &call->in[0], row * width, 1, width);
     double total = 0;
-    for (int64_t i = 0; i < width; i++) total += y[i] = (float)exp(x[i] - top);
+    for (int64_t i = 0; i < width; i++) {
+        y[i] = (float)exp(x[i] - top);
+        total += y[i];
+    }
     for (int64_t i = 0; i < width; i++) y[i] = (float)(y[i] / total);
 }
 
 const op_descriptor softmax_op = {
     .operands = {"x"},
-    .flags = OP_MAY_BE_EMPTY | OP_OVERWRITES_0,
+    .flags = OP_MAY_BE_EMPTY | OP_OVERWRITES(0),
     .infer = infer_rowwise,
     .reference = reference_softmax,
 };
@@ -134,7 +142,7 @@ static void reference_standardise(const op_call *call, int64_t row) {
 const op_descriptor standardise_op = {
     .operands = {"x"},
     .fields = {{"epsilon", FIELD_FLOAT}},
-    .flags = OP_MAY_BE_EMPTY | OP_OVERWRITES_0,
+    .flags = OP_MAY_BE_EMPTY | OP_OVERWRITES(0),
     .infer = infer_rowwise,
     .reference = reference_standardise,
 };

@@ -6,7 +6,9 @@
 #include <strings.h>
 
 bool selection_next(const char **rest, char word[SELECTION_WORD_BYTES]) {
-    if (!*rest || !*(*rest += strspn(*rest, ", "))) return false;
+    if (!*rest) return false;
+    *rest += strspn(*rest, ", ");
+    if (!**rest) return false;
     const size_t length = strcspn(*rest, ", ");
     snprintf(word, SELECTION_WORD_BYTES, "%.*s", (int)min64((int64_t)length, SELECTION_WORD_BYTES), *rest);
     *rest += length;

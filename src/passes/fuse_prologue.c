@@ -10,7 +10,8 @@ static tensor fuse(rewriter *r, const node *n) {
     affine.op = OP_GROUP_AFFINE;
     affine.attrs.norm.act = ACT_NONE;
     fused.in[DENSE_X] = affine.in[NORM_X];
-    if (affine.in[NORM_LIKE]) affine.in[NORM_X] = affine.in[NORM_LIKE], affine.in[NORM_LIKE] = 0;
+    if (affine.in[NORM_LIKE]) affine.in[NORM_X] = affine.in[NORM_LIKE];
+    affine.in[NORM_LIKE] = 0;
     fused.in[DENSE_AFFINE] = emit_fused(r, &affine).id;
     fused.attrs.dense.act = norm->attrs.norm.act;
     return fused.in[DENSE_AFFINE] ? emit_fused(r, &fused) : NO_MATCH;

@@ -52,7 +52,8 @@ bool is_number(tensor x, double value) {
 
 tensor unscale_once(tensor x, double *factor) {
     const bool divides = made_with(x, FN_OVER).id && is_float(x);
-    for (int side = 0; side < (made_by(x, OP_MUL).id ? 2 : divides); side++) {
+    if (!divides && !made_by(x, OP_MUL).id) return x;
+    for (int side = 0; side < (divides ? 1 : 2); side++) {
         double number;
         if (!is_uniform(operand_of(x, !side), &number) || !has_shape(operand_of(x, side), &node_of(x)->type.shape))
             continue;

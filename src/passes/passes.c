@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/machine.h"
 #include "ir/listing.h"
+#include "ir/selection.h"
 #include "passes/rewrite.h"
 
 static const pass *const PASSES[] = {
@@ -17,24 +18,22 @@ const char *pass_name(int index) {
     return index < PASS_COUNT ? PASSES[index]->name : NULL;
 }
 
-static bool add_to_set(const char *name, size_t length, pass_set *set, gesso_error *err) {
+static bool add_to_set(const char *name, pass_set *set, gesso_error *err) {
     char known[512] = "";
     for (int i = 0; i < PASS_COUNT; i++) {
-        if (strlen(pass_name(i)) == length && memcmp(pass_name(i), name, length) == 0) {
+        if (same_string(name, pass_name(i))) {
             *set |= (pass_set)1 << i;
             return true;
         }
         list_word(known, sizeof known, pass_name(i));
     }
-    return FAIL(err, GESSO_INVALID_ARGUMENT, "there is no pass '%.*s'; the passes are %s", (int)length, name, known);
+    return FAIL(err, GESSO_INVALID_ARGUMENT, "there is no pass '%s'; the passes are %s", name, known);
 }
 
 bool parse_pass_set(const char *names, pass_set *set, gesso_error *err) {
     *set = 0;
-    for (size_t length; names && *(names += strspn(names, ", ")); names += length) {
-        length = strcspn(names, ", ");
-        if (!add_to_set(names, length, set, err)) return false;
-    }
+    for (char name[SELECTION_WORD_BYTES]; selection_next(&names, name);)
+        if (!add_to_set(name, set, err)) return false;
     return true;
 }
 

@@ -32,10 +32,12 @@ static bool assign(const graph *g, node *n, const placement *p, gesso_error *err
     if (forbidden && p->wishes.no_fallback)
         return FAIL(err, GESSO_UNSUPPORTED, "%s (%s) is to run on the cpu, but nothing may fall back to it", n->name,
                     op_name(n->op));
-    n->fallback = !accepted                                               ? "the device has no kernel for it"
-                  : forbidden                                             ? "it was asked to stay on the cpu"
-                  : !forced && is_selected(p->cpu_scopes, n->op, n->name) ? "its part is on the cpu"
-                                                                          : NULL;
+    if (!accepted)
+        n->fallback = "the device has no kernel for it";
+    else if (forbidden)
+        n->fallback = "it was asked to stay on the cpu";
+    else if (!forced && is_selected(p->cpu_scopes, n->op, n->name))
+        n->fallback = "its part is on the cpu";
     n->on_device = !n->fallback;
     return !n->on_device || shape_count(&n->type.shape) <= INT32_MAX ||
            FAIL(err, GESSO_OUT_OF_MEMORY, "%s is %s, which is too large for %s", n->name,
@@ -68,9 +70,9 @@ static void weigh_islands(const graph *g, const placement *p, island *all) {
         for (int i = 0; i < MAX_OPERANDS; i++) {
             const node_id source = graph_source(g, n->in[i]);
             const node *from = &g->nodes[source];
-            if (computes(from) && from->on_device != n->on_device)
-                (n->on_device ? own : island_of(all, source))->copy_seconds +=
-                    LINK_SECONDS + (double)type_bytes(&from->type) / LINK_BYTES_PER_SECOND;
+            if (!computes(from) || from->on_device == n->on_device) continue;
+            island *payer = n->on_device ? own : island_of(all, source);
+            payer->copy_seconds += LINK_SECONDS + (double)type_bytes(&from->type) / LINK_BYTES_PER_SECOND;
         }
     }
 }

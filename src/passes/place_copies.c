@@ -55,7 +55,8 @@ static node_id in_form(copier *c, node_id id, form wanted) {
 }
 
 static form result_form(const copier *c, const node *n) {
-    if (!n->on_device || needs_fp32(c, n)) return n->on_device ? ON_DEVICE : ON_HOST;
+    if (!n->on_device) return ON_HOST;
+    if (needs_fp32(c, n)) return ON_DEVICE;
     bool narrow = is_product(n);
     for (int i = 0; i < MAX_OPERANDS; i++) narrow |= c->made_in[graph_source(c->old, n->in[i])] == ON_DEVICE_NARROW;
     return narrow ? ON_DEVICE_NARROW : ON_DEVICE;
@@ -85,7 +86,8 @@ static void copy_graph(copier *c) {
     for (node_id id = 1; id < g->node_count; id++) {
         node n = g->nodes[id];
         if (is_view(&n) || (is_leaf(&n) && n.op != OP_INPUT)) continue;
-        const form f = c->made_in[id] = n.op == OP_INPUT ? c->made_in[id] : result_form(c, &n);
+        if (n.op != OP_INPUT) c->made_in[id] = result_form(c, &n);
+        const form f = c->made_in[id];
         for (int i = 0; i < MAX_OPERANDS; i++)
             if (n.in[i]) n.in[i] = in_form(c, n.in[i], operand_form(c, &g->nodes[id], i, f));
         c->forms[id][f] = add_in_form(c, n, f);

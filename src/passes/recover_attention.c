@@ -4,8 +4,8 @@
 
 #include <math.h>
 
-// In fp16 and fp32 alike, a score this far down has no weight.
-static const double HIDDEN = -65000, ABSORBING = -1e30;
+static const double HIDDEN = -65000;   // in fp16 and fp32 alike, a score this far down has no weight
+static const double ABSORBING = -1e30; // adding this to a score is the same as putting it in the score's place
 
 typedef struct {
     tensor q, keys_across, mask;
@@ -39,8 +39,12 @@ static bool match_scores(tensor x, scores *s, tensor *masked) {
     const shape whole = shape_of(x);
     *masked = x = without_idle_reshapes(x, &whole);
     if (match_product(x, &whole, s)) return true;
-    for (int side = 0; side < 2 && made_by(x, OP_ADD).id; side++)
-        if (match_product(operand_of(x, side), &whole, s)) return s->mask = operand_of(x, !side), true;
+    for (int side = 0; side < 2 && made_by(x, OP_ADD).id; side++) {
+        if (!match_product(operand_of(x, side), &whole, s)) continue;
+        s->mask = operand_of(x, !side);
+        return true;
+    }
+    // where(condition, scores, fill), or the other way round
     for (int side = 1; side <= 2 && made_by(x, OP_SELECT).id; side++) {
         double fill;
         if (!is_uniform(operand_of(x, 3 - side), &fill) || fill > ABSORBING ||
@@ -57,8 +61,11 @@ static bool is_causal(tensor mask, int length) {
     while (made_by(mask, OP_REPEAT).id || made_by(mask, OP_EXPAND).id) mask = operand_of(mask, 0);
     if (!made_by(mask, OP_CONSTANT).id || dim(mask, -1) != length || dim(mask, -2) != length) return false;
     const float *values = node_of(mask)->value;
-    for (int64_t i = 0, count = count_of(mask); i < count; i++)
-        if (i % length > i / length % length ? !(values[i] <= HIDDEN) : values[i] != 0) return false;
+    for (int64_t i = 0, count = count_of(mask); i < count; i++) {
+        const int64_t query = i / length % length, key = i % length;
+        const bool fits = key > query ? values[i] <= HIDDEN : values[i] == 0;
+        if (!fits) return false;
+    }
     return true;
 }
 
@@ -92,8 +99,8 @@ static tensor fit_mask(tensor mask, tensor masked, int heads) {
 // The usual one is 0 in the op. A file may hold it, its inverse, or its root for each of q and k, rounded to fp16.
 static float stated_scale(double scale, int head_size) {
     const double usual = 1 / sqrt(head_size);
-    return is_near(scale, usual) || is_near(1 / scale, 1 / usual) || is_near(sqrt(scale), sqrt(usual)) ? 0
-                                                                                                       : (float)scale;
+    const bool is_usual = is_near(scale, usual) || is_near(1 / scale, 1 / usual) || is_near(sqrt(scale), sqrt(usual));
+    return is_usual ? 0 : (float)scale;
 }
 
 static tensor recover(rewriter *r, const node *n) {
@@ -109,8 +116,10 @@ static tensor recover(rewriter *r, const node *n) {
     node fused = {OP_ATTENTION, .attrs.attention = {heads, .scale = stated_scale(s.scale, dim(v, -1))},
                   .name = node_of(weights)->name};
     fused.attrs.attention.causal = dim(v, -2) == dim(s.q, -2) && is_causal(s.mask, dim(v, -2));
-    if (s.mask.id && !fused.attrs.attention.causal && !(fused.in[ATTENTION_MASK] = fit_mask(s.mask, masked, heads).id))
-        return NO_MATCH;
+    if (s.mask.id && !fused.attrs.attention.causal) {
+        fused.in[ATTENTION_MASK] = fit_mask(s.mask, masked, heads).id;
+        if (!fused.in[ATTENTION_MASK]) return NO_MATCH;
+    }
     fused.in[ATTENTION_Q] = join_heads(by_heads(s.q, heads)).id;
     fused.in[ATTENTION_K] = join_heads(by_heads(move_axis(s.keys_across, -1, -2), heads)).id;
     fused.in[ATTENTION_V] = join_heads(by_heads(v, heads)).id;

@@ -49,10 +49,12 @@ static tensor recover_norm(tensor normal, tensor scale, tensor shift) {
 }
 
 static tensor recover_affine(rewriter *r, const node *n) {
-    for (int form = 0; form < 4; form++) {
-        const tensor product = made_by(new_operand(r, n, form / 2), OP_MUL), shift = new_operand(r, n, !(form / 2));
-        const tensor found = recover_norm(operand_of(product, form % 2), operand_of(product, !(form % 2)), shift);
-        if (found.id) return if_replaces(found, n);
+    for (int side = 0; side < 2; side++) {
+        const tensor product = made_by(new_operand(r, n, side), OP_MUL), shift = new_operand(r, n, !side);
+        for (int inner = 0; inner < 2; inner++) {
+            const tensor found = recover_norm(operand_of(product, inner), operand_of(product, !inner), shift);
+            if (found.id) return if_replaces(found, n);
+        }
     }
     return NO_MATCH;
 }

@@ -10,12 +10,12 @@ static bool same_number(tensor a, tensor b, double *value) {
     return is_uniform(a, value) && is_uniform(b, &other) && *value == other;
 }
 
-static bool only_moves(op_id op) {
+static bool shuffles(op_id op) {
     return op == OP_RESHAPE || op == OP_TRANSPOSE;
 }
 
-static const node *before_moves(tensor x) {
-    while (only_moves(node_of(x)->op)) x = operand_of(x, 0);
+static const node *before_shuffles(tensor x) {
+    while (shuffles(node_of(x)->op)) x = operand_of(x, 0);
     return node_of(x);
 }
 
@@ -29,19 +29,21 @@ static tensor remove_pair(rewriter *r, const node *n) {
     const op_attrs *ends = &node_of(levels)->attrs;
     const op_attrs range = {
         .clamp = {(float)((ends->clamp.least - zero) * scale), (float)((ends->clamp.most - zero) * scale)}};
-    const node *source = before_moves(x);
+    const node *source = before_shuffles(x);
     const bool is_within = source->op == OP_CLAMP && source->attrs.clamp.least >= range.clamp.least &&
                            source->attrs.clamp.most <= range.clamp.most;
     return is_within || source->op == OP_SOFTMAX ? x : emit(r, &(node){OP_CLAMP, {x.id}, range});
 }
 
 static tensor drop_ranges(rewriter *r, const node *n) {
-    if (n->op == OP_CONV || n->op == OP_LINEAR || n->op == OP_ANY_CONV || only_moves(n->op)) return NO_MATCH;
+    if (n->op == OP_CONV || n->op == OP_LINEAR || n->op == OP_ANY_CONV || shuffles(n->op)) return NO_MATCH;
     node bare = translate(r, n);
     bool dropped = false;
     for (int i = 0; i < MAX_OPERANDS; i++) {
         const node *x = node_of(new_operand(r, n, i));
-        if (x->op == OP_CLAMP && x->attrs.clamp.least < 0) bare.in[i] = x->in[0], dropped = true;
+        if (x->op != OP_CLAMP || x->attrs.clamp.least >= 0) continue;
+        bare.in[i] = x->in[0];
+        dropped = true;
     }
     return dropped ? emit(r, &bare) : NO_MATCH;
 }

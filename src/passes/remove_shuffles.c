@@ -65,6 +65,7 @@ static bool find_strides(tensor transposition, const shape *wanted, int64_t *str
     return true;
 }
 
+// reshape(transpose(x)) => transpose(reshape(x)), whose order is that of the new axes' strides in x.
 static tensor merge_reshape(rewriter *r, tensor x, const shape *s) {
     int64_t strides[MAX_RANK];
     if (has_shape(x, s)) return x;

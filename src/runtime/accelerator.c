@@ -4,7 +4,9 @@
 #include <stdlib.h>
 
 // The libraries load their kernels, and the driver its graphs, into memory that gesso does not count.
-enum { HEADROOM = 256 << 20, NUMBER_FORMS = 3 };
+enum { HEADROOM = 256 << 20 };
+// Plans may need one weight in several number types. One in int8 has only that form, and takes the first.
+enum { FORM_FP32, FORM_FP16, FORM_BF16, NUMBER_FORMS };
 
 typedef struct block {
     struct block *next;
@@ -57,6 +59,7 @@ const char *accelerator_name(const accelerator *a) {
     return a ? a->name : "cpu";
 }
 
+// Takes the lock even if the card cannot be opened.
 static bool enter(accelerator *a, gesso_error *err) {
     pthread_mutex_lock(&a->lock);
     return a->device || (a->device = a->target.backend->open(&a->target, NULL, a->observer, err));
@@ -121,11 +124,12 @@ static bool refuse(const accelerator *a, const char *who, int64_t needed, int64_
 static void *take(accelerator *a, size_t size, gesso_error *err) {
     while (room(a) < (int64_t)size && evict_oldest(a)) continue;
     if (a->budget && a->used + (int64_t)size > a->budget)
-        return refuse(a, "the model", a->used + (int64_t)size, a->budget, err), NULL;
+        return NULL_AFTER(refuse(a, "the model", a->used + (int64_t)size, a->budget, err));
     void *memory;
     while (!(memory = a->target.backend->alloc(a->device, size, err)))
         if (err->status != GESSO_OUT_OF_MEMORY || !evict_oldest(a)) return NULL;
-    a->peak = max64(a->peak, a->used += (int64_t)size);
+    a->used += (int64_t)size;
+    a->peak = max64(a->peak, a->used);
     return memory;
 }
 
@@ -195,9 +199,11 @@ static bool admit(accelerator *a, weight_set *set, gesso_error *err) {
 }
 
 static slot *slot_of(lodger *l, const card_weight *w) {
-    return &l->slots[w->index][w->type.dtype == DTYPE_F32 || w->type.dtype == DTYPE_I8 ? 0
-                               : w->type.dtype == DTYPE_F16                            ? 1
-                                                                                       : 2];
+    switch (w->type.dtype) {
+    case DTYPE_F16: return &l->slots[w->index][FORM_FP16];
+    case DTYPE_BF16: return &l->slots[w->index][FORM_BF16];
+    default: return &l->slots[w->index][FORM_FP32];
+    }
 }
 
 static int64_t room_for(const card_weight *w) {
@@ -240,13 +246,20 @@ bool accelerator_check_fits(accelerator *a, const char *network, const card_weig
 // One allocation for all that are missing: the driver rounds each up to megabytes.
 static bool make_slots(accelerator *a, lodger *l, const card_weights *all, gesso_error *err) {
     const size_t size = missing_bytes(a, all, l->set);
-    block *b = size ? allocate(1, sizeof *b, err) : NULL;
+    if (!size) return true;
+    block *b = allocate(1, sizeof *b, err);
     char *next = b ? take(a, size, err) : NULL;
-    if (!next) return free(b), !size;
+    if (!next) {
+        free(b);
+        return false;
+    }
     *b = (block){l->blocks, next, size};
     l->blocks = b;
-    for (const card_weight *w = all->items; w < all->items + all->count; w++)
-        if (w->set == l->set && !slot_of(l, w)->data) slot_of(l, w)->data = next, next += room_for(w);
+    for (const card_weight *w = all->items; w < all->items + all->count; w++) {
+        if (w->set != l->set || slot_of(l, w)->data) continue;
+        slot_of(l, w)->data = next;
+        next += room_for(w);
+    }
     return true;
 }
 
@@ -297,8 +310,8 @@ static bool load_stale(accelerator *a, const card_weights *all, pool *threads, g
         ok = may_continue(a->observer, err) && (load_weight(&bay, w, err) || FAIL_WITHIN(err, "%s", w->set->name));
         slot_of(lodger_of(a, w->set), w)->version = ok ? stored->version + 1 : 0;
     }
-    if ((ok = ok && a->target.backend->wait(a->device, err)))
-        report_progress(a->observer, GESSO_STAGE_LOAD, all->items->set->name, total, total);
+    ok = ok && a->target.backend->wait(a->device, err);
+    if (ok) report_progress(a->observer, GESSO_STAGE_LOAD, all->items->set->name, total, total);
     give_back(a, bay.on_card, bay.card_bytes);
     free(bay.on_host);
     return ok;
@@ -321,7 +334,8 @@ bool accelerator_hold(accelerator *a, card_weights *all, pool *threads, gesso_er
     count_holders(a, all, 1);
     for (lodger *l = a->lodgers; ok && l; l = l->next_on_card) ok = make_slots(a, l, all, err);
     for (card_weight *w = all->items; ok && w < end; w++) w->data = slot_of(lodger_of(a, w->set), w)->data;
-    if (!(ok = ok && load_stale(a, all, threads, err))) count_holders(a, all, -1);
+    ok = ok && load_stale(a, all, threads, err);
+    if (!ok) count_holders(a, all, -1);
     return leave(a, ok);
 }
 

@@ -33,11 +33,12 @@ typedef struct {
 
 static void note_layer(void *user, const gesso_layer *layer) {
     tally *t = user;
-    gesso_check *r = t->results;
     if (t->precision->in_int8 && !same_string(layer->precision, "int8")) return;
+    const bool is_transfer = same_string(layer->kernel, "upload") || same_string(layer->kernel, "download");
+    if (is_transfer || same_string(layer->kernel, "reference")) return;
+    gesso_check *r = t->results;
     while (r < t->results + t->count && !(r->op == layer->op && same_string(r->kernel, layer->kernel))) r++;
-    if (r == t->results + MAX_RESULTS || ends_with(layer->kernel, "load") || same_string(layer->kernel, "reference"))
-        return;
+    if (r == t->results + MAX_RESULTS) return;
     if (r == t->results + t->count)
         t->results[t->count++] =
             (gesso_check){layer->op, layer->kernel, t->precision->name, .limit = t->precision->limit};
@@ -121,12 +122,9 @@ static bool choose_all(const void *chooser, stored_weight *w) {
 
 static bool run_scene(session *s, network *n, accelerator *card, const precision *p, gesso_error *err) {
     seeded_weights seeded = {.state = 1};
+    const dtype floats = p->arithmetic == DTYPE_F32 ? DTYPE_F32 : DTYPE_F16;
     weight_set weights;
-    weights_init(&weights, n->name,
-                 p->in_int8                   ? DTYPE_I8
-                 : p->arithmetic == DTYPE_F32 ? DTYPE_F32
-                                              : DTYPE_F16,
-                 find_seeded, &seeded);
+    weights_init(&weights, n->name, p->in_int8 ? DTYPE_I8 : floats, find_seeded, &seeded);
     weights.choose_int8 = choose_all;
     weights.home = (weight_home){card, p->arithmetic, p->may_round};
     weights.in_memory = true;
@@ -139,7 +137,7 @@ static bool run_scene(session *s, network *n, accelerator *card, const precision
 }
 
 typedef struct {
-    int precisions, variants, scenes;
+    int precisions, last_variant, scenes;
     gesso_check_callback on_result;
     void *user;
 } extent_of_check;
@@ -164,7 +162,8 @@ static bool check(const target *host, accelerator *card, const observer *o, cons
     bool ok = s;
     for (t.precision = PRECISIONS; ok && t.precision < PRECISIONS + e->precisions; t.precision++, t.count = 0) {
         network n;
-        for (options.card_variant = 1; ok && options.card_variant <= e->variants; options.card_variant++)
+        for (options.card_variant = VARIANT_OWN_KERNEL; ok && options.card_variant <= e->last_variant;
+             options.card_variant++)
             for (int i = 0; ok && i < e->scenes && describe_scene(i, &n); i++)
                 ok = run_scene(s, &n, card, t.precision, err);
         if (ok) judge(&t, e, card ? accelerator_name(card) : host->isa, &verdict);
@@ -176,11 +175,12 @@ static bool check(const target *host, accelerator *card, const observer *o, cons
 
 bool check_kernels(const target *host, accelerator *card, const observer *o, gesso_check_callback on_result, void *user,
                    gesso_error *err) {
-    const int precisions = !card                                ? PRECISIONS_OF_CPU
-                           : has_bf16(accelerator_target(card)) ? COUNT_OF(PRECISIONS)
-                                                                : PRECISIONS_OF_ANY_CARD;
-    return check(host, card, o,
-                 &(extent_of_check){precisions, card ? CARD_VARIANTS - 1 : 1, INT32_MAX, on_result, user}, err);
+    extent_of_check e = {PRECISIONS_OF_CPU, VARIANT_OWN_KERNEL, INT32_MAX, on_result, user};
+    if (card) {
+        e.precisions = has_bf16(accelerator_target(card)) ? COUNT_OF(PRECISIONS) : PRECISIONS_OF_ANY_CARD;
+        e.last_variant = VARIANT_LAST_OFFER;
+    }
+    return check(host, card, o, &e, err);
 }
 
 bool check_card_quickly(const target *host, accelerator *card, const observer *o, gesso_error *err) {
@@ -190,7 +190,7 @@ bool check_card_quickly(const target *host, accelerator *card, const observer *o
     bool ok = accelerator_identify(card, &identity, err);
     if (ok && memo_get(&passed, identity.chars) == MAP_ABSENT) {
         report(o, GESSO_LOG_NOTE, "checking the %s, once for this driver and build", accelerator_target(card)->title);
-        ok = check(host, card, o, &(extent_of_check){PRECISIONS_OF_ANY_CARD, 2, QUICK_SCENES}, err) &&
+        ok = check(host, card, o, &(extent_of_check){PRECISIONS_OF_ANY_CARD, VARIANT_FIRST_OFFER, QUICK_SCENES}, err) &&
              memo_put(&passed, identity.chars, true, err);
         memo_save(&passed, o);
     }

@@ -7,5 +7,5 @@
 // them all. `on_result` may be NULL.
 bool check_kernels(const target *host, accelerator *card, const observer *o, gesso_check_callback on_result, void *user,
                    gesso_error *err);
-// A few layers in fp16 and fp32, unless they have passed before with this card, driver and build.
+// A few layers in fp32, int8 and fp16, unless they have passed before with this card, driver and build.
 bool check_card_quickly(const target *host, accelerator *card, const observer *o, gesso_error *err);

@@ -48,7 +48,7 @@ static void find_lifetimes(planner *p, const node_id *schedule, int count) {
 static bool may_overwrite(const planner *p, const node *n, int slot, int time) {
     const buffer *b = buffer_of(p, n->in[slot]);
     if (n->on_device) return false; // a library may read an operand again after it has begun to write
-    if (!(op_describe(n->op)->flags & OP_OVERWRITES_0 << slot) || !b->size || b->dies != time) return false;
+    if (!(op_describe(n->op)->flags & OP_OVERWRITES(slot)) || !b->size || b->dies != time) return false;
     for (int i = 0; i < MAX_OPERANDS; i++)
         if (i != slot && buffer_of(p, n->in[i]) == b) return false;
     return type_equal(&p->graph->nodes[n->in[slot]].type, &n->type);
@@ -70,7 +70,8 @@ static void share_with_dying_operands(planner *p, const node_id *schedule, int c
 
 static int largest_first(const void *left, const void *right) {
     const buffer *a = *(buffer *const *)left, *b = *(buffer *const *)right;
-    return a->size != b->size ? (a->size < b->size ? 1 : -1) : a->id - b->id;
+    if (a->size == b->size) return a->id - b->id;
+    return a->size < b->size ? 1 : -1;
 }
 
 // The tightest gap among the placed buffers, which are in order of offset, that are alive at the same time.
@@ -79,8 +80,10 @@ static size_t find_gap(buffer *const *placed, int count, const buffer *b) {
     for (int i = 0; i < count; i++) {
         const buffer *other = placed[i];
         if (other->dies < b->born || other->born > b->dies) continue;
-        if (other->offset >= end + b->size && other->offset - end < best_gap)
-            best = end, best_gap = other->offset - end;
+        if (other->offset >= end + b->size && other->offset - end < best_gap) {
+            best = end;
+            best_gap = other->offset - end;
+        }
         if (other->offset + other->size > end) end = other->offset + other->size;
     }
     return best_gap == SIZE_MAX ? end : best;

@@ -24,7 +24,8 @@ scope guest_scope(scope root, int guest) {
 }
 
 weight_set *network_weights(const network *n, int index) {
-    return index == 0 ? n->weights : index <= n->guest_count ? n->guests[index - 1] : NULL;
+    if (index == 0) return n->weights;
+    return index <= n->guest_count ? n->guests[index - 1] : NULL;
 }
 
 // Leaves the name as that set knows it.
@@ -105,8 +106,8 @@ bool port_check_shape(const network *n, const port *p, const shape *s, gesso_err
     char expected[256] = "", number[24];
     for (const int64_t *d = p->shape.dims; d < p->shape.dims + p->shape.rank; d++) {
         snprintf(number, sizeof number, "%" PRId64, *d);
-        const char *name = p->axis_names[d - p->shape.dims];
-        list_word(expected, sizeof expected, name ? name : *d < 0 ? free_axes[-*d - 1] : number);
+        const char *name = p->axis_names[d - p->shape.dims], *size = *d < 0 ? free_axes[-*d - 1] : number;
+        list_word(expected, sizeof expected, name ? name : size);
     }
     return FAIL(err, GESSO_INVALID_ARGUMENT, "%s: the input %s is %s, but must be [%s]", n->name, p->name,
                 label_shape(s).chars, expected);

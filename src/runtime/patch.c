@@ -92,8 +92,10 @@ static void kronecker_change(const merging *m, const prepared_patch *p, int64_t 
     const int64_t rows = extent(&inner->up, 0), inputs = factors_length(inner) / m->taps;
     const int64_t lanes = min64(PANEL, m->outputs - panel * PANEL);
     int64_t outer_row[PANEL], inner_row[PANEL];
-    for (int i = 0; i < PANEL; i++)
-        outer_row[i] = (panel * PANEL + i) / rows, inner_row[i] = (panel * PANEL + i) % rows;
+    for (int i = 0; i < PANEL; i++) {
+        outer_row[i] = (panel * PANEL + i) / rows;
+        inner_row[i] = (panel * PANEL + i) % rows;
+    }
     memset(change, 0, m->lines * sizeof(line));
     for (int64_t index = 0; index < m->lines; index++) {
         const int64_t in = input_of(m, index), tap = index / PANEL % m->taps;
@@ -247,7 +249,10 @@ static bool merge_panels(const weight_patch *list, const tensor_view *to, const 
     for (prepared_patch *p = m.others; ok && p < m.others + m.other_count; p++)
         ok = !p->magnitudes || !p->patch->by_input || measure_inputs(&m, p, err);
     if (ok) pool_run(with.threads, ceil_div(m.outputs, PANEL), merge_panel, &m);
-    for (const weight_patch *p = list; p; p = p->next) factors_evict(&p->terms[0]), factors_evict(&p->terms[1]);
+    for (const weight_patch *p = list; p; p = p->next) {
+        factors_evict(&p->terms[0]);
+        factors_evict(&p->terms[1]);
+    }
     arena_free(&m.memory);
     if (!ok || !atomic_load(&m.not_finite)) return ok;
     return FAIL(err, GESSO_NOT_FINITE,

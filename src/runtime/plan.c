@@ -27,7 +27,8 @@ static bool share_with_card(plan *p, const plan_options *o, gesso_error *err) {
 
 static segment_kind kind_of(const graph *g, const node *n) {
     const bool crosses = n->op == OP_COPY && n->on_device != g->nodes[n->in[0]].on_device;
-    return n->on_device ? (crosses ? UPLOADS : RUNS_ON_CARD) : crosses ? DOWNLOADS : RUNS_ON_HOST;
+    if (crosses) return n->on_device ? UPLOADS : DOWNLOADS;
+    return n->on_device ? RUNS_ON_CARD : RUNS_ON_HOST;
 }
 
 typedef struct {
@@ -58,7 +59,10 @@ static step make_step(plan *p, const node *n, segment_kind kind, const plan_opti
     if (kind == DOWNLOADS || kind == UPLOADS) return s;
     const target *t = n->on_device ? accelerator_target(p->home.card) : o->host;
     if (!(s.kernel = t->backend->select(t, &s.call))) s.kernel = t->backend->fallback;
-    s.variant = n->on_device ? o->card_variant : o->tuned ? tuning_variant(o->tuned, t, &s) : 0;
+    if (n->on_device)
+        s.variant = o->card_variant;
+    else if (o->tuned)
+        s.variant = tuning_variant(o->tuned, t, &s);
     s.may_round = n->on_device && p->home.may_round && !is_selected(o->wishes.fp32_ops, n->op, n->name);
     size_t *workspace = &p->memory[n->on_device].workspace_bytes;
     *workspace = max64((int64_t)*workspace,
@@ -73,8 +77,10 @@ static void schedule_nodes(plan *p, const staged_node *order, bool hoisted, cons
         const node *n = &g->nodes[next->id];
         if (is_leaf(n) || is_view(n) || n->hoisted != hoisted) continue;
         const segment_kind kind = kind_of(g, n);
-        if (!last || last->kind != kind)
-            *(last = &p->segments[p->segment_count++]) = (plan_segment){kind, p->step_count};
+        if (!last || last->kind != kind) {
+            last = &p->segments[p->segment_count++];
+            *last = (plan_segment){kind, p->step_count};
+        }
         p->schedule[p->step_count] = next->id;
         p->steps[p->step_count++] = make_step(p, n, kind, o);
         last->end = p->step_count;

@@ -52,6 +52,10 @@ typedef struct {
 plan *plan_create(const network *n, const input_shapes *shapes, const plan_options *o, gesso_error *err);
 void plan_destroy(plan *p);
 
+static inline bool segment_computes(const plan_segment *g) {
+    return g->kind == RUNS_ON_CARD || g->kind == RUNS_ON_HOST;
+}
+
 // Points the steps at the weights, which must be held, and into the working memory. True if anything on the card moved.
 bool plan_attach(plan *p, char *host_memory, char *card_memory);
 tensor_view plan_view(const plan *p, node_id id);

@@ -26,7 +26,8 @@ typedef struct {
 static float input_scale(const quantising *q, int64_t in, double squares) {
     const smoothing *s = q->smoothing;
     const double size = sqrt(squares / (double)extent(q->to, 0));
-    if (s->as_given || !s->ranges || !q->least_range || !size) return s->as_given ? 1 : (float)size;
+    if (s->as_given) return 1;
+    if (!s->ranges || !q->least_range || !size) return (float)size;
     return (float)(pow(size, 1 - s->share) * powf(fmaxf(s->ranges[in], q->least_range), -s->share));
 }
 

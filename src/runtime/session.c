@@ -27,10 +27,12 @@ static lane *lane_of(session *s, const accelerator *card) {
 
 static lane *open_lane(session *s, accelerator *card, gesso_error *err) {
     lane *l = lane_of(s, card);
+    if (l->card) return l;
     const target *t = accelerator_target(card);
-    if (!l->card && (l->device = t->backend->open(t, s->threads, &s->options->observer, err)))
-        l->card = card, l->backend = t->backend;
-    return l->card ? l : NULL;
+    device *opened = t->backend->open(t, s->threads, &s->options->observer, err);
+    if (!opened) return NULL;
+    *l = (lane){card, t->backend, opened};
+    return l;
 }
 
 static void discard_programs(session *s, plan *p) {
@@ -92,7 +94,8 @@ plan *session_bind(session *s, const network *n, const input_shapes *shapes, ges
                                   o->card_variant};
         plan *fresh = plan_create(n, shapes, &how, err);
         if (!fresh) return NULL;
-        at -= s->started && s->plans[at - 1] == s->started ? 2 : 1;
+        at = KEPT_PLANS - 1; // the oldest makes way, unless it is started
+        if (s->started && s->plans[at] == s->started) at--;
         drop_plan(s, s->plans[at]);
         s->plans[at] = fresh;
     }
@@ -250,8 +253,8 @@ bool session_can_run(session *s, const network *n, const input_shapes *shapes, g
 static bool prepare_programs(session *s, plan *p, const lane *card, gesso_error *err) {
     if (plan_attach(p, s->host.memory, card ? card->memory : NULL)) discard_programs(s, p);
     for (plan_segment *g = p->segments; g < p->segments + p->segment_count; g++) {
-        const lane *l = g->kind == RUNS_ON_CARD ? card : g->kind == RUNS_ON_HOST ? &s->host : NULL;
-        if (!l || (g->program && l == card)) continue;
+        const lane *l = g->kind == RUNS_ON_CARD ? card : &s->host;
+        if (!l || !segment_computes(g) || (g->program && l == card)) continue;
         if (g->program) l->backend->discard(l->device, g->program);
         if (!(g->program = l->backend->prepare(l->device, p->steps + g->first, g->end - g->first, l->memory, err)))
             return false;
@@ -269,6 +272,14 @@ static bool upload_constants(const plan *p, const lane *card, gesso_error *err) 
     return true;
 }
 
+static bool lay_out_plan(session *s, plan *p, lane *card, gesso_error *err) {
+    if (!grow_memory(s, &s->host, p->memory[HOST].bytes, err)) return false;
+    if (!card) return prepare_programs(s, p, NULL, err);
+    return grow_memory(s, card, p->memory[CARD].bytes, err) &&
+           card->backend->use_stream(card->device, s->stream, err) && prepare_programs(s, p, card, err) &&
+           upload_constants(p, card, err);
+}
+
 bool session_start(session *s, plan *p, gesso_error *err) {
     if (s->started == p && s->generation == generation_of(p->network)) return true;
     lane *card = p->home.card ? open_lane(s, p->home.card, err) : NULL;
@@ -279,10 +290,7 @@ bool session_start(session *s, plan *p, gesso_error *err) {
     }
     if (!hold_weights(s, p, err)) return false;
     leave_plan(s);
-    if (!grow_memory(s, &s->host, p->memory[HOST].bytes, err) ||
-        (card && !(grow_memory(s, card, p->memory[CARD].bytes, err) &&
-                   card->backend->use_stream(card->device, s->stream, err))) ||
-        !prepare_programs(s, p, card, err) || (card && !upload_constants(p, card, err))) {
+    if (!lay_out_plan(s, p, card, err)) {
         if (card) leave_card(card);
         release_weights(p);
         return false;

@@ -4,10 +4,6 @@
 #include "base/machine.h"
 #include "runtime/compare.h"
 
-static bool computes(const plan_segment *g) {
-    return g->kind == RUNS_ON_CARD || g->kind == RUNS_ON_HOST;
-}
-
 static const lane *runner_of(const session *s, const plan_segment *g) {
     return g->kind == RUNS_ON_HOST ? &s->host : s->card;
 }
@@ -15,7 +11,7 @@ static const lane *runner_of(const session *s, const plan_segment *g) {
 static bool launch(session *s, const plan_segment *g, int first, int end, gesso_error *err) {
     const lane *l = runner_of(s, g);
     const backend *b = l->backend;
-    if (computes(g)) return b->launch(l->device, g->program, first - g->first, end - g->first, err);
+    if (segment_computes(g)) return b->launch(l->device, g->program, first - g->first, end - g->first, err);
     for (const step *copy = s->started->steps + first; copy < s->started->steps + end; copy++)
         if (!(g->kind == UPLOADS ? b->upload : b->download)(l->device, copy->call.out.data, copy->call.in->data,
                                                             type_bytes(&copy->call.out.type), err))
@@ -31,13 +27,13 @@ static bool run_and_report(session *s, const plan_segment *g, int index, gesso_e
     const session_options *o = s->options;
     const op_call *call = &s->started->steps[index].call;
     const lane *l = runner_of(s, g);
-    const bool compare = o->compare_layers && computes(g);
+    const bool compare = o->compare_layers && segment_computes(g);
     device *card = g->kind == RUNS_ON_CARD ? l->device : NULL;
     comparison c;
     if (compare && !comparison_begin(&c, call, card, o->compare_every_row, s->threads, err)) return false;
 
     gesso_layer layer = plan_layer(s->started, index);
-    if (computes(g)) layer.kernel = l->backend->kernel_name(g->program, index - g->first);
+    if (segment_computes(g)) layer.kernel = l->backend->kernel_name(g->program, index - g->first);
     const pool_totals before = pool_tally(s->threads);
     const double start = seconds_now();
     bool ok = launch(s, g, index, index + 1, err) && session_wait(s, err);

@@ -54,7 +54,9 @@ static bool time_variants(const backend *b, device *d, program *p, int *winner, 
         const double start = seconds_now();
         if (!b->launch(d, p, variant, variant + 1, err) || !b->wait(d, err)) return false;
         const double seconds = (seconds_now() - start) * (variant ? 1 : MARGIN);
-        if (run >= 0 && seconds < best) best = seconds, *winner = variant;
+        if (run < 0 || seconds >= best) continue;
+        best = seconds;
+        *winner = variant;
     }
     return true;
 }
@@ -67,8 +69,8 @@ static bool find_fastest(device *d, const step *s, int *winner, gesso_error *err
     char *memory = b->alloc(d, size, err);
     if (!memory) return false;
     lay_out(on, variants, memory);
-    for (int v = 1; v < KERNEL_VARIANTS; v++) variants[v] = variants[0], variants[v].variant = v;
-    // Copying the zeros onto themselves gives them pages of their own, so that reading them costs what it should.
+    for (int v = 1; v < KERNEL_VARIANTS; v++) variants[v] = (step){variants->call, s->kernel, v};
+    // Writing zeros over the zeros gives them pages of their own, so that reading them costs what it should.
     program *p = b->upload(d, memory, memory + CACHE_LINE, size - CACHE_LINE, err)
                      ? b->prepare(d, variants, KERNEL_VARIANTS, memory, err)
                      : NULL;
@@ -78,18 +80,23 @@ static bool find_fastest(device *d, const step *s, int *winner, gesso_error *err
     return ok;
 }
 
+static bool measure_unless_known(tuning *t, device *d, const step *s, int *measured, gesso_error *err) {
+    text key = {0};
+    bool ok = describe_step(&d->target, s, &key, err);
+    if (ok && memo_get(&t->variants, key.chars) == MAP_ABSENT) {
+        int winner = 0;
+        ok = find_fastest(d, s, &winner, err) && memo_put(&t->variants, key.chars, winner, err);
+        ++*measured;
+    }
+    text_free(&key);
+    return ok;
+}
+
 int tuning_measure(tuning *t, device *d, const step *steps, int count, gesso_error *err) {
     int measured = 0;
-    for (const step *s = steps; s < steps + count && measured >= 0; s++) {
-        text key = {0};
-        int winner = 0;
-        if (!describe_step(&d->target, s, &key, err))
-            measured = -1;
-        else if (s->kernel->has_variants && memo_get(&t->variants, key.chars) == MAP_ABSENT)
-            measured =
-                find_fastest(d, s, &winner, err) && memo_put(&t->variants, key.chars, winner, err) ? measured + 1 : -1;
-        text_free(&key);
-    }
+    bool ok = true;
+    for (const step *s = steps; ok && s < steps + count; s++)
+        ok = !s->kernel->has_variants || measure_unless_known(t, d, s, &measured, err);
     memo_save(&t->variants, d->observer);
-    return measured;
+    return ok ? measured : -1;
 }

@@ -184,8 +184,12 @@ static bool take_pages(weight_pages *pages, gesso_error *err) {
 }
 
 static bool load(weight_set *set, pool *threads, const observer *o, gesso_error *err) {
-    for (const stored_weight *w = set->items; w < set->items + set->count; w++)
-        if (w->patches || !is_used_in_place(w)) (w->patches ? &set->overlay : &set->originals)->size += room_for(w);
+    for (const stored_weight *w = set->items; w < set->items + set->count; w++) {
+        if (w->patches)
+            set->overlay.size += room_for(w);
+        else if (!is_used_in_place(w))
+            set->originals.size += room_for(w);
+    }
     if (!take_pages(&set->originals, err) || !take_pages(&set->overlay, err)) return false;
     char *next_original = set->originals.start, *next_patched = set->overlay.start;
     const int64_t total = (int64_t)weights_bytes(set);

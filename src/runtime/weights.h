@@ -38,7 +38,7 @@ typedef struct {
     accelerator *card; // NULL: on the CPU
     dtype arithmetic;  // of the products there
     bool may_round;    // fp32 products to 11 bits
-    int moves;
+    int moves;         // grows when the rest changes, which outdates the plans
 } weight_home;
 
 // Gives the tensor that a model's files have under this name.

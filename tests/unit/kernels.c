@@ -45,7 +45,10 @@ static void add_dense_operands(dice *d, op_call *call, shape x, shape weights) {
 
 static op_call winograd_case(dice *d, int index) {
     op_call call = {OP_CONV, .attrs.dense = {.stride = 1, .pad_before = 1, .pad_after = 1, .upsample = index % 3 == 0}};
-    if (index % 6 == 0) call.attrs.dense.crop_height = roll(d, 0, 1), call.attrs.dense.crop_width = roll(d, 0, 1);
+    if (index % 6 == 0) {
+        call.attrs.dense.crop_height = roll(d, 0, 1);
+        call.attrs.dense.crop_width = roll(d, 0, 1);
+    }
     shape x = SHAPE(roll(d, 1, 2), roll(d, 1, 13), roll(d, 1, 13), PICK(d, 3, 16, 21, 32));
     if (index % 10 == 1) x = SHAPE(2, 5, 6, 340);               // several chunks
     if (index % 10 == 2) x = SHAPE(2, roll(d, 90, 99), 101, 2); // many blocks
@@ -180,7 +183,9 @@ static void fill(dice *d, op_call *call, int slot, int index, pool *threads) {
     tensor_view *v = &call->in[slot], plain = floats(v->type.shape);
     const bool is_norm = call->op == OP_GROUP_NORM || call->op == OP_GROUP_AFFINE || call->op == OP_LAYER_NORM;
     const bool extreme = index % 4 == 3 && slot == 0;
-    const float scale = call->op == OP_ACTIVATE ? (extreme ? 200 : 7) : call->op == OP_ATTENTION && extreme ? 30 : 2;
+    float scale = 2;
+    if (call->op == OP_ACTIVATE) scale = extreme ? 200 : 7;
+    if (call->op == OP_ATTENTION && extreme) scale = 30;
     float *values = plain.data = guarded(type_bytes(&plain.type));
     for (int64_t i = 0; i < element_count(v); i++) values[i] = scale * roll_float(d) + (is_norm && extreme ? 30 : 0);
     if (call->op == OP_ATTENTION && slot == ATTENTION_MASK) hide_keys(d, values, row_count(v), extent(v, -1));
@@ -196,8 +201,7 @@ static const float *run(const target *t, pool *threads, step s, bool in_place) {
     const size_t size = type_bytes(&s.call.out.type);
     s.call.out.data = guarded(size);
     for (int i = 0; in_place && i < MAX_OPERANDS; i++) {
-        if (!(op_describe(s.call.op)->flags & OP_OVERWRITES_0 << i) ||
-            !type_equal(&s.call.in[i].type, &s.call.out.type))
+        if (!(op_describe(s.call.op)->flags & OP_OVERWRITES(i)) || !type_equal(&s.call.in[i].type, &s.call.out.type))
             continue;
         s.call.in[i].data = memcpy(s.call.out.data, s.call.in[i].data, size);
         break;
@@ -208,7 +212,10 @@ static const float *run(const target *t, pool *threads, step s, bool in_place) {
 
 static double relative_error(const float *actual, const float *expected, int64_t count) {
     double error = 0, norm = 0;
-    for (int64_t i = 0; i < count; i++) error += pow(actual[i] - expected[i], 2), norm += pow(expected[i], 2);
+    for (int64_t i = 0; i < count; i++) {
+        error += pow(actual[i] - expected[i], 2);
+        norm += pow(expected[i], 2);
+    }
     return sqrt(error / fmax(norm, 1e-2));
 }
 
@@ -247,11 +254,12 @@ static const char *check(const char *isa, const kernel *k, int index, pool *cons
     const size_t item = type_bytes(&last.call.out.type);
     if (memcmp((const char *)actual + size - item, run(&one, threads[0], last, false), item) != 0)
         return "its place in the batch matters";
-    many.l2_bytes = 16 << 10, many.l3_bytes = 256 << 10;
+    many.l2_bytes = 16 << 10;
+    many.l3_bytes = 256 << 10;
     s.variant = index % KERNEL_VARIANTS;
-    return memcmp(actual, run(&many, threads[1], s, true), size) == 0
-               ? NULL
-               : "threads, caches or working in place change the bits";
+    if (memcmp(actual, run(&many, threads[1], s, true), size) != 0)
+        return "threads, caches or working in place change the bits";
+    return NULL;
 }
 
 int main(int argc, char **argv) {

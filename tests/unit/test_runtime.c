@@ -92,7 +92,7 @@ static void check_memory_plan(const plan *p) {
             const node_id operand = graph_source(g, n->in[slot]);
             check_still_there(p, operand, i);
             if (operand && !is_leaf(&g->nodes[operand]) && overlap(p, operand, id))
-                must(op_describe(n->op)->flags & OP_OVERWRITES_0 << slot && p->offsets[operand] == p->offsets[id]);
+                must(op_describe(n->op)->flags & OP_OVERWRITES(slot) && p->offsets[operand] == p->offsets[id]);
         }
     }
     for (int i = 0; i < g->output_count; i++) check_still_there(p, graph_source(g, g->outputs[i].node), p->step_count);

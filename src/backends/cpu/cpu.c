@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { MAX_THREADS = 1024 };
+enum { MAX_THREADS = 1024, REFERENCE_PIECES_PER_THREAD = 8 };
 
 extern const instruction_set instruction_set_zen5, instruction_set_avx512_vnni, instruction_set_avx512,
     instruction_set_avx2_vnni, instruction_set_avx2, instruction_set_neon_dot, instruction_set_neon,
@@ -51,8 +51,12 @@ static bool describe(const char *isa, int threads, target *t, gesso_error *err) 
     for (int i = 0; (set = cpu_instruction_set(i, &usable)); i++) {
         if (!usable) continue;
         if (!isa || same_string(isa, "auto") || same_string(isa, set->name)) {
-            *t = (target){&cpu_backend,   set->name,     set, threads ? threads : usable_cores(),
-                          cache_bytes(2), cache_bytes(3)};
+            *t = (target){.backend = &cpu_backend,
+                          .isa = set->name,
+                          .features = set,
+                          .threads = threads ? threads : usable_cores(),
+                          .l2_bytes = cache_bytes(2),
+                          .l3_bytes = cache_bytes(3)};
             return true;
         }
         list_word(choices, sizeof choices, set->name);
@@ -80,7 +84,7 @@ static void reference_piece(void *argument, int64_t piece, int thread) {
 
 static void run_reference(const device *d, const step *s, void *workspace) {
     reference_job job = {&s->call, op_units(&s->call), 0};
-    job.pieces = min64(job.units, 8 * (int64_t)d->target.threads);
+    job.pieces = min64(job.units, REFERENCE_PIECES_PER_THREAD * (int64_t)d->target.threads);
     pool_run(d->threads, job.pieces, reference_piece, &job);
 }
 
@@ -158,7 +162,7 @@ const backend cpu_backend = {
     .kernel_name = kernel_name,
 };
 
-enum { SPIN_ROUNDS = 1 << 15, SPINS_PER_THREAD = 64 };
+enum { SPIN_ROUNDS = 1 << 15, SPINS_PER_THREAD = 64, SPIN_ATTEMPTS = 20 };
 
 static void spin_piece(void *job, int64_t piece, int thread) {
     instruction_set_of(job)->spin(SPIN_ROUNDS);
@@ -167,7 +171,7 @@ static void spin_piece(void *job, int64_t piece, int thread) {
 double cpu_measure_peak(const target *t, pool *threads) {
     const int64_t pieces = (int64_t)SPINS_PER_THREAD * t->threads;
     double best = INFINITY;
-    for (int attempt = 0; attempt < 20; attempt++) {
+    for (int attempt = 0; attempt < SPIN_ATTEMPTS; attempt++) {
         const double start = seconds_now();
         pool_run(threads, pieces, spin_piece, (void *)t);
         best = fmin(best, seconds_now() - start);

@@ -92,6 +92,7 @@ static bool load_kernels(card *c, gesso_error *err) {
     return card_leave(c, err);
 }
 
+// The kernels' hash tells apart two builds of one version.
 static void name_software(card *c) {
     uint32_t hash = 0;
     for (const uint8_t *byte = cuda_module; byte < cuda_module_end; byte++) hash = (hash ^ *byte) * 16777619u;

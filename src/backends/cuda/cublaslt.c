@@ -21,25 +21,37 @@ static bool point_at_bias(card *c, const matmul_plan *p, const op_call *call) {
                                                   CUBLASLT_MATMUL_DESC_BIAS_POINTER, void *, call->in[DENSE_BIAS].data);
 }
 
+static cudaDataType type_of(const tensor_view *v) {
+    switch (v->type.dtype) {
+    case DTYPE_F16: return CUDA_R_16F;
+    case DTYPE_BF16: return CUDA_R_16BF;
+    case DTYPE_I8: return CUDA_R_8I;
+    case DTYPE_I32: return CUDA_R_32I;
+    default: return CUDA_R_32F;
+    }
+}
+
+static bool sums_integers(const op_call *call) {
+    return call->out.type.dtype == DTYPE_I32;
+}
+
+static cublasComputeType_t compute_type(const card *c, const tender *t) {
+    if (sums_integers(t->call)) return CUBLAS_COMPUTE_32I;
+    const bool rounds = t->call->out.type.dtype == DTYPE_F32 && t->may_round && has_bf16(&c->base.target);
+    return rounds ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
 static bool describe(card *c, const tender *t, matmul_plan *p) {
     const op_call *call = t->call;
-    const dtype own = call->out.type.dtype;
-    const bool counts = own == DTYPE_I32, rounds = own == DTYPE_F32 && t->may_round && has_bf16(&c->base.target);
-    const cudaDataType type = counts             ? CUDA_R_8I
-                              : own == DTYPE_F32 ? CUDA_R_32F
-                              : own == DTYPE_F16 ? CUDA_R_16F
-                                                 : CUDA_R_16BF;
-    const cublasComputeType_t compute = counts   ? CUBLAS_COMPUTE_32I
-                                        : rounds ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                                 : CUBLAS_COMPUTE_32F;
+    const cudaDataType type = type_of(call->in), scale_type = sums_integers(call) ? CUDA_R_32I : CUDA_R_32F;
     const int64_t rows = row_count(&call->out), outputs = extent(&call->out, -1), inputs = extent(call->in, -1);
     const uint32_t epilogue = present(&call->in[DENSE_BIAS]) ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
-    return !c->api.cublasLtMatmulDescCreate(&p->product, compute, counts ? CUDA_R_32I : CUDA_R_32F) &&
+    return !c->api.cublasLtMatmulDescCreate(&p->product, compute_type(c, t), scale_type) &&
            SET(cublasLtMatmulDescSetAttribute, p->product, CUBLASLT_MATMUL_DESC_TRANSA, int32_t, CUBLAS_OP_T) &&
            SET(cublasLtMatmulDescSetAttribute, p->product, CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, epilogue) &&
            point_at_bias(c, p, call) && !c->api.cublasLtMatrixLayoutCreate(&p->kernel, type, inputs, outputs, inputs) &&
            !c->api.cublasLtMatrixLayoutCreate(&p->x, type, inputs, rows, inputs) &&
-           !c->api.cublasLtMatrixLayoutCreate(&p->y, counts ? CUDA_R_32I : type, outputs, rows, outputs);
+           !c->api.cublasLtMatrixLayoutCreate(&p->y, type_of(&call->out), outputs, rows, outputs);
 }
 
 static void forget(card *c, const matmul_plan *p) {
@@ -57,8 +69,8 @@ static void destroy(card *c, routine *r) {
 static void issue(card *c, const routine *r, const op_call *call, void *workspace) {
     const matmul_plan *p = r->plan;
     const void *addend = call->in[DENSE_ADDEND].data;
-    const bool counts = call->out.type.dtype == DTYPE_I32;
-    const int32_t one = counts ? 1 : (int32_t)float_bits(1), beta = addend ? one : 0; // in the sums' type
+    // The bits of alpha and beta, in the type of the sums.
+    const int32_t one = sums_integers(call) ? 1 : (int32_t)float_bits(1), beta = addend ? one : 0;
     cublasStatus_t status = CUBLAS_STATUS_INVALID_VALUE;
     if (point_at_bias(c, p, call))
         status = c->api.cublasLtMatmul(c->cublaslt, p->product, &one, call->in[DENSE_KERNEL].data, p->kernel,

@@ -63,12 +63,14 @@ static void discard(drafting *d) {
     while (d->count) d->card->api.cudnnBackendDestroyDescriptor(d->made[--d->count]);
 }
 
+static cudnnDataType_t data_type(dtype type) {
+    if (type == DTYPE_F32) return CUDNN_DATA_FLOAT;
+    return type == DTYPE_F16 ? CUDNN_DATA_HALF : CUDNN_DATA_BFLOAT16;
+}
+
 static descriptor tensor_of(drafting *d, int id, dtype type, shape dims, shape strides) {
     descriptor t = create(d, CUDNN_BACKEND_TENSOR_DESCRIPTOR);
-    SET(d, t, TENSOR_DATA_TYPE, DATA_TYPE, cudnnDataType_t,
-        type == DTYPE_F32   ? CUDNN_DATA_FLOAT
-        : type == DTYPE_F16 ? CUDNN_DATA_HALF
-                            : CUDNN_DATA_BFLOAT16);
+    SET(d, t, TENSOR_DATA_TYPE, DATA_TYPE, cudnnDataType_t, data_type(type));
     set(d, t, CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, dims.rank, dims.dims);
     set(d, t, CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, dims.rank, strides.dims);
     SET(d, t, TENSOR_UNIQUE_ID, INT64, int64_t, 1 + id);
@@ -141,7 +143,7 @@ static void draft_conv(drafting *d, const op_call *call, const routine *form) {
 }
 
 static descriptor heads_of(drafting *d, int id, const tensor_view *v, int64_t heads) {
-    const int64_t items = extent(v, 0), tokens = row_count(v) / items, width = extent(v, -1), size = width / heads;
+    const int64_t items = extent(v, 0), tokens = rows_per_item(v), width = extent(v, -1), size = width / heads;
     return tensor_of(d, id, v->type.dtype, SHAPE(items, heads, tokens, size), SHAPE(tokens * width, size, width, 1));
 }
 
@@ -174,14 +176,15 @@ static descriptor draft_graph(drafting *d, const op_call *call, const routine *f
 
 static void issue(card *c, const routine *r, const op_call *call, void *workspace) {
     _Alignas(16) float scale = call->op == OP_ATTENTION ? attention_scale(call) : 0;
+    void *by_id[ID_FIRST_VIRTUAL] = {
+        [ID_RESULT] = call->out.data, [ID_SCALE] = call->op == OP_ATTENTION ? &scale : NULL};
+    for (int slot = 0; slot < MAX_OPERANDS; slot++) by_id[slot] = call->in[slot].data;
     int64_t ids[ID_FIRST_VIRTUAL], count = 0;
     void *addresses[ID_FIRST_VIRTUAL];
     for (int id = 0; id < ID_FIRST_VIRTUAL; id++) {
-        addresses[count] = id < ID_RESULT    ? call->in[id].data
-                           : id == ID_RESULT ? call->out.data
-                           : scale           ? &scale
-                                             : NULL;
-        if (addresses[count]) ids[count++] = 1 + id;
+        if (!by_id[id]) continue;
+        addresses[count] = by_id[id];
+        ids[count++] = 1 + id;
     }
     drafting d = {c, .status = c->api.cudnnSetStream(c->cudnn, c->stream)};
     descriptor pack = create(&d, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
@@ -230,16 +233,15 @@ static bool engine_suits(drafting *d, descriptor config, const tender *t) {
     cudnnBackendBehaviorNote_t behaviour[CUDNN_BEHAVIOR_NOTE_TYPE_COUNT];
     descriptor engine = create(d, CUDNN_BACKEND_ENGINE_DESCRIPTOR);
     get(d, config, CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &engine);
-    bool suits = true;
-    for (int64_t i = get(d, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, COUNT_OF(numerical),
-                         numerical);
-         i--;)
-        suits &= is_exact_enough(numerical[i], t);
-    for (int64_t i =
-             get(d, engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, COUNT_OF(behaviour), behaviour);
-         i--;)
-        suits &= behaviour[i] != CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION || t->call->op != OP_CONV;
-    return suits;
+    const int64_t numerical_count =
+        get(d, engine, CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE, COUNT_OF(numerical), numerical);
+    const int64_t behaviour_count =
+        get(d, engine, CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, COUNT_OF(behaviour), behaviour);
+    for (int i = 0; i < numerical_count; i++)
+        if (!is_exact_enough(numerical[i], t)) return false;
+    for (int i = 0; i < behaviour_count; i++)
+        if (behaviour[i] == CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION && t->call->op == OP_CONV) return false;
+    return true;
 }
 
 // NULL if the engine does not suit.
@@ -276,21 +278,24 @@ static void offer_engines(card *c, tender *t, routine form, cudnnBackendHeurMode
     const int64_t count =
         get(d, heuristics, CUDNN_ATTR_ENGINEHEUR_RESULTS, CUDNN_TYPE_BACKEND_DESCRIPTOR, ASKED_FOR, configs);
     const int most = t->count + (t->call->op == OP_CONV ? OFFERS_PER_FORM : 1);
-    for (int i = 0; i < count && t->count < most; i++, form.id++)
-        if ((t->wanted == EVERY_OFFER || t->wanted == form.id) && (form.plan = make_plan(c, graph, configs[i], t)))
-            t->offers[t->count++] = form;
+    for (int i = 0; i < count && t->count < most; i++, form.id++) {
+        if (t->wanted != EVERY_OFFER && t->wanted != form.id) continue;
+        form.plan = make_plan(c, graph, configs[i], t);
+        if (form.plan) t->offers[t->count++] = form;
+    }
     let_go(graph);
 }
 
-// PyTorch too keeps a single key from it.
+// Attention to a single key is kept from cuDNN, as PyTorch keeps it.
 static bool has_fused_attention(const card *c, const op_call *call) {
-    const int64_t keys = row_count(&call->in[ATTENTION_K]) / extent(&call->out, 0);
+    const int64_t keys = rows_per_item(&call->in[ATTENTION_K]);
     const int64_t size = extent(&call->out, -1) / call->attrs.attention.heads;
     return c->api.cudnn_version >= LEAST_FOR_ATTENTION && has_bf16(&c->base.target) &&
            call->out.type.dtype != DTYPE_F32 && size % VECTOR == 0 && size <= WIDEST_HEAD && keys > 1 &&
            !call->attrs.attention.causal && !present(&call->in[ATTENTION_MASK]);
 }
 
+// Three forms in turn: a convolution with its sums fused, the bare op, and that by the engines of last resort.
 void ask_cudnn(card *c, tender *t) {
     const op_call *call = t->call;
     if (!c->api.cudnn_version || (call->op == OP_ATTENTION && !has_fused_attention(c, call))) return;

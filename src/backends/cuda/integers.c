@@ -7,7 +7,7 @@ static int64_t aligned(int64_t size) {
     return round_up(size, CARD_ALIGNMENT);
 }
 
-// Gives the size of its scratch.
+// The scratch holds the rows' steps, their levels and the sums. Gives its size.
 static int64_t lay_out(const op_call *call, char *scratch, integer_args *a) {
     const tensor_view *in = call->in, *kernel = &in[DENSE_KERNEL];
     *a = (integer_args){numbers_of(in),
@@ -20,11 +20,15 @@ static int64_t lay_out(const op_call *call, char *scratch, integer_args *a) {
                         .depth = round_up(extent(kernel, 1), PANEL),
                         .padded_outputs = round_up(extent(kernel, 0), PANEL),
                         .rows_per_addend = rows_per_addend(call)};
-    const int64_t levels = aligned(a->rows * (int64_t)sizeof(float)),
-                  sums = levels + aligned((int64_t)a->rows * a->depth);
+    const int64_t levels = aligned(a->rows * (int64_t)sizeof(float));
+    const int64_t sums = levels + aligned((int64_t)a->rows * a->depth);
     if (scratch) {
-        a->input_scales = quad_input_scales(kernel), a->scales = row_scales(kernel), a->weights = row_levels(kernel);
-        a->steps = (float *)scratch, a->levels = (int8_t *)scratch + levels, a->sums = (int32_t *)(scratch + sums);
+        a->input_scales = quad_input_scales(kernel);
+        a->scales = row_scales(kernel);
+        a->weights = row_levels(kernel);
+        a->steps = (float *)scratch;
+        a->levels = (int8_t *)scratch + levels;
+        a->sums = (int32_t *)(scratch + sums);
     }
     return sums + aligned((int64_t)a->rows * a->padded_outputs * (int64_t)sizeof(int32_t));
 }

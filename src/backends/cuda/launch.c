@@ -5,7 +5,7 @@ _Static_assert((int)CURVE_RELU == ACT_RELU && (int)CURVE_RELU + 1 == ACT_COUNT, 
 _Static_assert((int)MAP_AXES == MAX_RANK, "a map takes any shape");
 
 void launch_kernel(card *c, kernel_id id, grid blocks, const void *arguments) {
-    const int threads = id >= KERNEL_attention_fp32 ? ATTENTION_BLOCK : BLOCK;
+    const int threads = id >= KERNEL_attention_fp32 && id <= KERNEL_attention_bf16 ? ATTENTION_BLOCK : BLOCK;
     void *parameters[] = {(void *)arguments};
     if (blocks.x)
         (void)CALL(c, "launch a kernel", cuLaunchKernel, c->kernels[id], blocks.x, blocks.y, blocks.z, threads, 1, 1, 0,
@@ -72,8 +72,11 @@ void launch_map(card *c, const shape *result, const strided tensors[MAP_TENSORS]
     a.function = how;
     a.act = (curve)act;
     const bool wide = suits_vectors(&a);
-    for (int t = 0; wide && t < MAP_TENSORS; t++) a.strides[t][0] *= VECTOR;
-    if (wide) a.sizes[0] /= VECTOR, a.count /= VECTOR;
+    if (wide) {
+        for (int t = 0; t < MAP_TENSORS; t++) a.strides[t][0] *= VECTOR;
+        a.sizes[0] /= VECTOR;
+        a.count /= VECTOR;
+    }
     launch_kernel(c, wide ? KERNEL_map_8 : KERNEL_map_1, grid_for(a.count), &a);
 }
 

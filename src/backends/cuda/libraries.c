@@ -40,14 +40,19 @@ static const char *find_functions(nvidia *api, void *library, const entry *e) {
     return e->name;
 }
 
+static gesso_status status_of(CUresult failure) {
+    switch (failure) {
+    case CUDA_ERROR_OUT_OF_MEMORY: return GESSO_OUT_OF_MEMORY;
+    case CUDA_ERROR_NO_DEVICE: return GESSO_NOT_FOUND;
+    default: return GESSO_DEVICE_ERROR;
+    }
+}
+
 bool driver_ok(const nvidia *api, CUresult result, const char *doing, gesso_error *err) {
     const char *words = NULL;
     if (result == CUDA_SUCCESS) return true;
     api->cuGetErrorString(result, &words);
-    const gesso_status status = result == CUDA_ERROR_OUT_OF_MEMORY ? GESSO_OUT_OF_MEMORY
-                                : result == CUDA_ERROR_NO_DEVICE   ? GESSO_NOT_FOUND
-                                                                   : GESSO_DEVICE_ERROR;
-    return FAIL(err, status, "CUDA could not %s: %s (error %d)", doing, words ? words : "unknown", result);
+    return FAIL(err, status_of(result), "CUDA could not %s: %s (error %d)", doing, words ? words : "unknown", result);
 }
 
 bool open_driver(nvidia *api, gesso_error *err) {

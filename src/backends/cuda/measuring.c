@@ -5,7 +5,7 @@ enum { LEAST_CHUNK_ROWS = 128, MOST_CHUNKS = 256, MOST_ITEMS = 65535 };
 
 // The chunks depend on one item's shape alone, and so its sums do not depend on the batch.
 static norm_args chunked(const tensor_view *x) {
-    norm_args a = {numbers_of(x), .rows = row_count(x) / extent(x, 0), .channels = extent(x, -1)};
+    norm_args a = {numbers_of(x), .rows = rows_per_item(x), .channels = extent(x, -1)};
     a.chunk_rows = max64(LEAST_CHUNK_ROWS, ceil_div(a.rows, MOST_CHUNKS));
     a.chunks = ceil_div(a.rows, a.chunk_rows);
     return a;
@@ -40,8 +40,10 @@ static norm_args launch_sums(card *c, const tensor_view *x, void *workspace) {
 static void run_group_norm(const device *d, const step *s, void *workspace) {
     const op_call *call = &s->call;
     norm_args a = launch_sums((card *)d, measured(call), workspace);
-    a.scale = numbers_of(&call->in[NORM_SCALE]), a.shift = numbers_of(&call->in[NORM_SHIFT]);
-    a.groups = call->attrs.norm.groups, a.epsilon = call->attrs.norm.epsilon;
+    a.scale = numbers_of(&call->in[NORM_SCALE]);
+    a.shift = numbers_of(&call->in[NORM_SHIFT]);
+    a.groups = call->attrs.norm.groups;
+    a.epsilon = call->attrs.norm.epsilon;
     const int64_t items = extent(call->in, 0), size = element_count(call->in) / items;
     launch_kernel((card *)d, KERNEL_group_factors, (grid){a.groups, items, 1}, &a);
     const strided factors = {{a.factors, NUMBER_FP32}, {2 * a.channels, 0, 1}};

@@ -25,8 +25,12 @@ static void launch_dense(card *c, const op_call *call, arithmetic kind) {
                     .taps_across = extent(weights, 3),
                     .stride = 1};
     if (call->op == OP_CONV) {
-        a.height = extent(y, 1), a.width = extent(y, 2), a.from_height = extent(in, 1), a.from_width = extent(in, 2);
-        a.stride = call->attrs.dense.stride, a.pad = call->attrs.dense.pad_before;
+        a.height = extent(y, 1);
+        a.width = extent(y, 2);
+        a.from_height = extent(in, 1);
+        a.from_width = extent(in, 2);
+        a.stride = call->attrs.dense.stride;
+        a.pad = call->attrs.dense.pad_before;
     }
     launch_kernel(c, KERNEL_dense_fp32 + kind,
                   (grid){ceil_div(a.rows, DENSE_ROWS), ceil_div(a.outputs, DENSE_COLUMNS), 1}, &a);
@@ -35,14 +39,14 @@ static void launch_dense(card *c, const op_call *call, arithmetic kind) {
 static grid attention_grid(const op_call *call) {
     const tensor_view *y = &call->out;
     const int heads = call->attrs.attention.heads;
-    return (grid){ceil_div(row_count(y) / extent(y, 0), ATTENTION_QUERIES),
+    return (grid){ceil_div(rows_per_item(y), ATTENTION_QUERIES),
                   heads * ceil_div(extent(y, -1) / heads, ATTENTION_COLUMNS), extent(y, 0)};
 }
 
 static void launch_attention(card *c, const op_call *call, arithmetic kind) {
     const tensor_view *in = call->in, *y = &call->out;
     const int items = extent(y, 0), heads = call->attrs.attention.heads;
-    const int queries = row_count(y) / items, keys = row_count(in + ATTENTION_K) / items;
+    const int queries = rows_per_item(y), keys = rows_per_item(in + ATTENTION_K);
     const strided mask = spread(in + ATTENTION_MASK, &SHAPE(items, heads, queries, keys));
     const attention_args a = {numbers_of(in),
                               numbers_of(in + ATTENTION_K),
@@ -67,7 +71,8 @@ static size_t gate_bytes(const op_call *call) {
     return is_gated(call) ? round_up(2 * (int64_t)type_bytes(&call->out.type), CARD_ALIGNMENT) : 0;
 }
 
-op_call product_of(const step *s, void *workspace) {
+// The step without its gate, and with the result that would go into that at the start of the workspace.
+static op_call product_of(const step *s, void *workspace) {
     op_call call = s->call;
     if (!is_gated(&call)) return call;
     call.attrs.dense.gated = false;
@@ -82,14 +87,19 @@ op_call tendered_of(const step *s, void *workspace) {
     return is_in_int8(&call) ? product_of_levels(&call, (char *)workspace + gate_bytes(&s->call)) : call;
 }
 
-// y = join(a, b) + the call's addend. The axes are the addend's rows, the rows that share each, and the channels.
-static void finish(card *c, const op_call *call, const tensor_view *a, strided b, join how) {
+// y = a + the call's bias + its addend, or with JOIN_GATED, y = a's first half * gelu(its second) + the addend.
+// The axes are the addend's rows, the rows that share each, and the channels.
+static void finish(card *c, const op_call *call, const tensor_view *a, join how) {
     const int64_t shared = rows_per_addend(call), width = extent(&call->out, -1), pitch = extent(a, -1);
-    strided addend = {numbers_of(&call->in[DENSE_ADDEND])};
-    if (addend.numbers.data) addend.strides[0] = width, addend.strides[2] = 1;
-    if (how == JOIN_GATED) b.strides[0] = shared * pitch, b.strides[1] = pitch;
+    const strided rows = {numbers_of(a), {shared * pitch, pitch, 1}};
+    strided addend = {0};
+    if (present(&call->in[DENSE_ADDEND])) addend = (strided){numbers_of(&call->in[DENSE_ADDEND]), {width, 0, 1}};
     const strided tensors[] = {
-        {numbers_of(a), {shared * pitch, pitch, 1}}, b, addend, {numbers_of(&call->out), {shared * width, width, 1}}};
+        [MAP_A] = rows,
+        [MAP_B] = how == JOIN_GATED ? shifted(rows, width) : spread(&call->in[DENSE_BIAS], &SHAPE(1, 1, width)),
+        [MAP_C] = addend,
+        [MAP_Y] = {numbers_of(&call->out), {shared * width, width, 1}},
+    };
     launch_map(c, &SHAPE(row_count(&call->out) / shared, shared, width), tensors, how, ACT_NONE);
 }
 
@@ -98,21 +108,21 @@ static void issue_in_library(card *c, const routine *r, const op_call *whole, vo
     (r->leaves_bias ? &own : &rest)->in[DENSE_BIAS] = (tensor_view){0};
     (r->leaves_addend ? &own : &rest)->in[DENSE_ADDEND] = (tensor_view){0};
     if (card_ok(c)) r->issue(c, r, &own, workspace);
-    const strided bias = spread(&rest.in[DENSE_BIAS], &SHAPE(1, 1, extent(&rest.out, -1)));
-    if (bias.numbers.data || present(&rest.in[DENSE_ADDEND])) finish(c, &rest, &rest.out, bias, JOIN_SUM);
+    if (present(&rest.in[DENSE_BIAS]) || present(&rest.in[DENSE_ADDEND])) finish(c, &rest, &rest.out, JOIN_SUM);
 }
 
 void issue_product(card *c, const routine *r, const step *s, void *workspace) {
     const op_call call = product_of(s, workspace);
+    char *scratch = (char *)workspace + gate_bytes(&s->call);
     if (is_in_int8(&call))
-        issue_in_int8(c, r, &call, (char *)workspace + gate_bytes(&s->call));
+        issue_in_int8(c, r, &call, scratch);
     else if (r->id != OWN_KERNEL)
-        issue_in_library(c, r, &call, (char *)workspace + gate_bytes(&s->call));
+        issue_in_library(c, r, &call, scratch);
+    else if (call.op == OP_ATTENTION)
+        launch_attention(c, &call, arithmetic_of(c, s));
     else
-        (call.op == OP_ATTENTION ? launch_attention : launch_dense)(c, &call, arithmetic_of(c, s));
-    if (is_gated(&s->call))
-        finish(c, &s->call, &call.out, shifted((strided){numbers_of(&call.out), {0, 0, 1}}, extent(&s->call.out, -1)),
-               JOIN_GATED);
+        launch_dense(c, &call, arithmetic_of(c, s));
+    if (is_gated(&s->call)) finish(c, &s->call, &call.out, JOIN_GATED);
 }
 
 static size_t product_workspace(const target *t, const step *s) {

@@ -48,7 +48,9 @@ static void record(card *c, card_program *p) {
 program *prepare_program(device *d, const step *steps, int count, void *workspace, gesso_error *err) {
     card_program *p = allocate(1, sizeof *p + count * sizeof(routine), err);
     if (!p) return NULL;
-    p->steps = steps, p->count = count, p->workspace = workspace;
+    p->steps = steps;
+    p->count = count;
+    p->workspace = workspace;
     card *c = card_enter(d);
     CUstream callers = c->stream;
     card_wait(c);

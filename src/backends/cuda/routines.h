@@ -29,10 +29,8 @@ void ask_cublaslt(card *c, tender *t);
 void ask_cudnn(card *c, tender *t);
 void close_cudnn(card *c);
 
-// The step without its gate, and with the result that would go into that at the start of the workspace.
-op_call product_of(const step *s, void *workspace);
 void issue_product(card *c, const routine *r, const step *s, void *workspace);
-// What a library is asked to compute of that.
+// What a library is asked to compute of a step: no gate, and in int8 only the product of the levels.
 op_call tendered_of(const step *s, void *workspace);
 
 static inline bool is_in_int8(const op_call *call) {

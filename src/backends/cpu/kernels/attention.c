@@ -34,8 +34,8 @@ static attention_job plan_attention(const target *t, const step *s) {
     attention_job j = {.call = &s->call, .heads = s->call.attrs.attention.heads, .width = extent(q, -1)};
     j.head_size = j.width / j.heads;
     j.depth = round_up(j.head_size, SLICE);
-    j.queries = row_count(q) / extent(q, 0);
-    j.keys = row_count(k) / extent(k, 0);
+    j.queries = rows_per_item(q);
+    j.keys = rows_per_item(k);
     j.strips = ceil_div(j.queries, STRIP);
     j.strip_floats = round_up((2 + 2 * j.depth) * STRIP, PANEL);
     const int64_t in_cache = clamp64(cache_budget(t->l2_bytes, s) / 2 / (j.strip_floats * 4), 8, MAX_STRIPS);
@@ -174,8 +174,8 @@ static void end_strip(const attention_job *j, const strip_state *strip, int64_t 
 static void run_piece(void *job, int64_t piece, int thread) {
     const attention_job *j = job;
     const int64_t part = piece % j->pieces_per_head, head = piece / j->pieces_per_head % j->heads;
-    const int64_t item = piece / j->pieces_per_head / j->heads,
-                  first = share_start(j->strips, j->pieces_per_head, part);
+    const int64_t item = piece / j->pieces_per_head / j->heads;
+    const int64_t first = share_start(j->strips, j->pieces_per_head, part);
     const int64_t strips = share_start(j->strips, j->pieces_per_head, part + 1) - first;
     const int64_t query_origin = (item * j->queries + first * STRIP) * j->width + head * j->head_size;
     const int64_t key_origin = item * j->keys * j->width + head * j->head_size;

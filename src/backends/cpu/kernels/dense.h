@@ -31,13 +31,9 @@ typedef struct {
 
 static inline dense_input dense_input_of(const op_call *call) {
     const tensor_view *x = &call->in[DENSE_X];
-    return (dense_input){x->data,
-                         call->in[DENSE_TAIL].data,
-                         call->in[DENSE_AFFINE].data,
-                         extent(x, -1),
-                         joined_channels(call),
-                         row_count(x) / extent(x, 0),
-                         call->attrs.dense.act};
+    return (dense_input){
+        x->data,          call->in[DENSE_TAIL].data, call->in[DENSE_AFFINE].data, extent(x, -1), joined_channels(call),
+        rows_per_item(x), call->attrs.dense.act};
 }
 
 INLINE channel_block channel_block_at(const dense_input *in, int64_t picture, int64_t channel) {

@@ -38,7 +38,10 @@ static void cut_into_pieces(gemm *g, int threads, int64_t l2_bytes) {
             const double columns = (double)(ceil_div(g->strips, across) * g->halves * TILE_COLUMNS);
             const double rounds = (double)ceil_div(down * across, threads) + (threads > 1 ? 0.25 : 0);
             const double cost = rounds * (rows * columns + packing * rows + widening * columns);
-            if (cost < best) best = cost, g->row_pieces = down, g->column_pieces = across;
+            if (cost >= best) continue;
+            best = cost;
+            g->row_pieces = down;
+            g->column_pieces = across;
         }
     }
 }

@@ -18,7 +18,7 @@ typedef struct {
 static norm_job plan_norm(const op_call *call) {
     const tensor_view *x = &call->in[NORM_X];
     norm_job j = {.call = call, .pictures = extent(x, 0), .channels = joined_channels(call)};
-    j.pixels = row_count(x) / j.pictures;
+    j.pixels = rows_per_item(x);
     j.bands = max64(clamp64(j.pixels / 16, 1, 128), j.pixels / 2048);
     j.stride = round_up(j.channels, PANEL);
     return j;

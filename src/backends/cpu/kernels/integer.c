@@ -75,17 +75,24 @@ static void read_row(const product *p, const dense_input *in, int64_t row, float
     }
 }
 
-// Fewer than depth / k elements can pass k times the mean, so the search ends.
-static void take_outliers(float *line, int64_t depth, float limit, row_note *note) {
+// False if there are too many.
+INLINE bool find_outliers(const float *line, int64_t depth, float limit, row_note *note) {
+    note->outliers = 0;
     for (int64_t first = 0; first < depth; first += LANES)
         for (unsigned lanes = vlanes_above(vabs(vload(line + first)), vsplat(limit)); lanes; lanes &= lanes - 1) {
-            if (note->outliers == MAX_OUTLIERS) {
-                note->outliers = 0, limit *= 1.5f, first = -LANES;
-                break;
-            }
+            if (note->outliers == MAX_OUTLIERS) return false;
             note->channels[note->outliers++] = (uint16_t)(first + __builtin_ctz(lanes));
         }
-    for (int i = 0; i < note->outliers; i++) note->values[i] = line[note->channels[i]], line[note->channels[i]] = 0;
+    return true;
+}
+
+// Fewer than depth / k elements can pass k times the mean, so the search ends.
+static void take_outliers(float *line, int64_t depth, float limit, row_note *note) {
+    while (!find_outliers(line, depth, limit, note)) limit *= 1.5f;
+    for (int i = 0; i < note->outliers; i++) {
+        note->values[i] = line[note->channels[i]];
+        line[note->channels[i]] = 0;
+    }
 }
 
 // Zero has a level of its own, so the padding and the outliers' places add nothing.

@@ -6,6 +6,7 @@
 enum {
     LINE_VECS = PANEL / LANES,
     LINES = LANES >= 16 ? 16 : 4, // at a time, which leaves registers for the factors
+    HALF_OVERFLOW = 65520,        // the least that rounds to infinity in fp16
 };
 
 // Sets the sign bit of each lane whose magnitude reaches the bound's. NaN is above every bound.
@@ -30,7 +31,7 @@ INLINE vec_bits update_lines(const panel_update *u, int64_t block, int first, co
     for (int i = 0; i < LINES * LINE_VECS; i++) {
         const int64_t at = start + i * LANES;
         const vec x = u->from ? sums[i] + vload_weights(u->from, at, from_half) : sums[i];
-        too_large |= reaches(x, to_half ? 65520 : INFINITY);
+        too_large |= reaches(x, to_half ? HALF_OVERFLOW : INFINITY);
         if (to_half)
             vstore_half((half *)u->to + at, x);
         else

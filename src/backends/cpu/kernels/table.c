@@ -1,7 +1,10 @@
+// Gathers what is compiled for one instruction set.
 #include "backends/cpu/kernels/kernels.h"
 
 #define LIST_KERNEL(name) &PER_ISA(name##_kernel),
-static const kernel *const KERNELS[] = {EACH_KERNEL(LIST_KERNEL) & PER_VARIANT(integer_kernel), NULL};
+// clang-format off
+static const kernel *const KERNELS[] = {EACH_KERNEL(LIST_KERNEL) &PER_VARIANT(integer_kernel), NULL};
+// clang-format on
 
 static void narrow(half *to, const float *from, int64_t count) {
     int64_t i = 0;

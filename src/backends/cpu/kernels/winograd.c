@@ -32,7 +32,9 @@ static const winograd_stages *choose_scheme(const op_call *call) {
     for (const winograd_stages *stages = all; stages < all + WINOGRAD_SCHEMES; stages++) {
         const scheme *s = stages->scheme;
         const int64_t cost = (tiles_in_picture(call, s) + FILTER_COST) * tile_positions(s) * tile_positions(s);
-        if (cost < least && (repeats_pixels || !s->upsampled)) least = cost, best = stages;
+        if (cost >= least || (s->upsampled && !repeats_pixels)) continue;
+        least = cost;
+        best = stages;
     }
     return best;
 }
@@ -164,8 +166,11 @@ static void run(const device *d, const step *s, void *scratch) {
     winograd_job j = plan_winograd(&d->target, s);
     j.scratch = scratch;
     j.inputs = j.scratch + d->target.threads * j.scratch_floats;
-    if (j.alone) pool_run(d->threads, j.blocks, whole_block, &j);
-    for (; !j.alone && j.wave_start < j.blocks; j.wave_start += j.wave_blocks) {
+    if (j.alone) {
+        pool_run(d->threads, j.blocks, whole_block, &j);
+        return;
+    }
+    for (; j.wave_start < j.blocks; j.wave_start += j.wave_blocks) {
         const int64_t blocks = min64(j.wave_blocks, j.blocks - j.wave_start);
         pool_run(d->threads, blocks * j.groups * j.channel_pieces, shared_inputs, &j);
         pool_run(d->threads, blocks * j.strips, shared_outputs, &j);

@@ -165,7 +165,10 @@ INLINE void outputs_for(const scheme *s, const winograd *w, const tile_block *bl
     const int64_t per_addend = rows_per_addend(w->call), side = tile_side(s);
     const int64_t first = strip * TILE_COLUMNS, channels = min64(TILE_COLUMNS, w->outputs - first);
     tile_results r = {.pixel_stride = w->outputs, .line_stride = w->width * w->outputs};
-    if (addend && per_addend == 1) r.addend_pixel_stride = r.pixel_stride, r.addend_line_stride = r.line_stride;
+    if (addend && per_addend == 1) {
+        r.addend_pixel_stride = r.pixel_stride;
+        r.addend_line_stride = r.line_stride;
+    }
     const float *factors = dense_factors(w->call);
     float bias[2 * TILE_COLUMNS] = {0}; // and then the factors
     if (all_bias) memcpy(bias, all_bias + first, channels * sizeof(float));
