@@ -30,9 +30,10 @@ typedef struct {
 
 typedef struct step step;
 
-// Variant 0 is the back end's own choice. On the CPU the others give the same bits, and differ only in speed. On a
-// card they are gesso's own kernel, and the first and the last of a library's.
-enum { KERNEL_VARIANTS = 3, CARD_VARIANTS = 4 };
+// Variant 0 is the back end's own choice. On the CPU the others give the same bits, and differ only in speed.
+enum { KERNEL_VARIANTS = 3 };
+// On a card they are for checking it: gesso's own kernel, or one of those that a library offers.
+enum { VARIANT_OWN_KERNEL = 1, VARIANT_FIRST_OFFER, VARIANT_LAST_OFFER };
 
 typedef struct {
     op_id op;
@@ -73,7 +74,7 @@ struct backend {
 
     // Only cards have these three.
     int64_t (*available)(device *d); // bytes
-    // Within the card, to any number type, and from panels to LAYOUT_TAPS.
+    // Within the card. It converts among fp32, fp16, bf16, int32, int64 and bool, and brings weights into its layouts.
     bool (*copy)(device *d, const tensor_view *to, const tensor_view *from, gesso_error *err);
     // Later work goes into the caller's stream, or with NULL into its own again.
     bool (*use_stream)(device *d, void *stream, gesso_error *err);

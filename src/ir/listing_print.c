@@ -19,7 +19,8 @@ static void print_attributes(const node *n, text *out) {
     for (int i = 0; i < MAX_ATTRIBUTES; i++) {
         const attribute_field *field = &op_describe(n->op)->fields[i];
         const int32_t value = n->attrs.raw[i];
-        if (!field->name || (!value && (field->kind != FIELD_CHOICE || field->choices == ACTIVATION_NAMES))) continue;
+        const bool zero_has_a_meaning = field->kind == FIELD_CHOICE && field->choices != ACTIVATION_NAMES;
+        if (!field->name || (!value && !zero_has_a_meaning)) continue;
         text_printf(out, " %s=", field->name);
         switch (field->kind) {
         case FIELD_INT: text_printf(out, "%d", value); break;
@@ -30,8 +31,9 @@ static void print_attributes(const node *n, text *out) {
 }
 
 static void print_values(const node *n, text *out) {
+    text_printf(out, " [");
     for (int64_t i = 0; i < shape_count(&n->type.shape); i++) {
-        text_printf(out, i ? " " : " [ ");
+        text_printf(out, " ");
         if (n->type.dtype == DTYPE_I32)
             text_printf(out, "%d", ((const int32_t *)n->value)[i]);
         else

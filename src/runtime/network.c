@@ -24,7 +24,8 @@ scope guest_scope(scope root, int guest) {
 }
 
 weight_set *network_weights(const network *n, int index) {
-    return index == 0 ? n->weights : index <= n->guest_count ? n->guests[index - 1] : NULL;
+    if (index == 0) return n->weights;
+    return index <= n->guest_count ? n->guests[index - 1] : NULL;
 }
 
 // Leaves the name as that set knows it.
@@ -105,8 +106,8 @@ bool port_check_shape(const network *n, const port *p, const shape *s, gesso_err
     char expected[256] = "", number[24];
     for (const int64_t *d = p->shape.dims; d < p->shape.dims + p->shape.rank; d++) {
         snprintf(number, sizeof number, "%" PRId64, *d);
-        const char *name = p->axis_names[d - p->shape.dims];
-        list_word(expected, sizeof expected, name ? name : *d < 0 ? free_axes[-*d - 1] : number);
+        const char *name = p->axis_names[d - p->shape.dims], *size = *d < 0 ? free_axes[-*d - 1] : number;
+        list_word(expected, sizeof expected, name ? name : size);
     }
     return FAIL(err, GESSO_INVALID_ARGUMENT, "%s: the input %s is %s, but must be [%s]", n->name, p->name,
                 label_shape(s).chars, expected);
@@ -126,7 +127,7 @@ static bool check_range(const network *n, int index, const shape *s, gesso_error
 }
 
 bool network_check_shapes(const network *n, const input_shapes *shapes, gesso_error *err) {
-    int64_t batch = 0;
+    int batched = -1; // the first input that has the batch
     for (int i = 0; i < n->input_count; i++) {
         const port *p = &n->inputs[i];
         const shape *s = &shapes->of[i];
@@ -137,10 +138,11 @@ bool network_check_shapes(const network *n, const input_shapes *shapes, gesso_er
         if (!p->is_shape_tensor && !port_check_shape(n, p, s, err)) return false;
         if (n->profile.given && !check_range(n, i, s, err)) return false;
         if (p->shape.dims[0] != ANY_BATCH && (p->shape.dims[0] != ONE_OR_BATCH || s->dims[0] == 1)) continue;
-        if (batch && s->dims[0] != batch)
+        if (batched < 0) batched = i;
+        const int64_t batch = shapes->of[batched].dims[0];
+        if (s->dims[0] != batch)
             return FAIL(err, GESSO_INVALID_ARGUMENT, "%s: the input %s has a batch of %" PRId64 ", but %s of %" PRId64,
-                        n->name, p->name, s->dims[0], n->inputs[0].name, batch);
-        batch = s->dims[0];
+                        n->name, p->name, s->dims[0], n->inputs[batched].name, batch);
     }
     return true;
 }

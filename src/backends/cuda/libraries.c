@@ -40,14 +40,19 @@ static const char *find_functions(nvidia *api, void *library, const entry *e) {
     return e->name;
 }
 
+static gesso_status status_of(CUresult failure) {
+    switch (failure) {
+    case CUDA_ERROR_OUT_OF_MEMORY: return GESSO_OUT_OF_MEMORY;
+    case CUDA_ERROR_NO_DEVICE: return GESSO_NOT_FOUND;
+    default: return GESSO_DEVICE_ERROR;
+    }
+}
+
 bool driver_ok(const nvidia *api, CUresult result, const char *doing, gesso_error *err) {
     const char *words = NULL;
     if (result == CUDA_SUCCESS) return true;
     api->cuGetErrorString(result, &words);
-    const gesso_status status = result == CUDA_ERROR_OUT_OF_MEMORY ? GESSO_OUT_OF_MEMORY
-                                : result == CUDA_ERROR_NO_DEVICE   ? GESSO_NOT_FOUND
-                                                                   : GESSO_DEVICE_ERROR;
-    return FAIL(err, status, "CUDA could not %s: %s (error %d)", doing, words ? words : "unknown", result);
+    return FAIL(err, status_of(result), "CUDA could not %s: %s (error %d)", doing, words ? words : "unknown", result);
 }
 
 bool open_driver(nvidia *api, gesso_error *err) {
@@ -112,7 +117,10 @@ static bool open_cudnn(nvidia *api, const observer *o, gesso_error *err) {
     if (!library) return true;
     const char *missing = find_functions(api, library, CUDNN_FUNCTIONS);
     const size_t version = api->cudnnGetVersion ? api->cudnnGetVersion() : 0;
-    if (missing || version < LEAST_CUDNN)
+    if (missing && (!version || version >= LEAST_CUDNN))
+        return FAIL(err, GESSO_UNSUPPORTED,
+                    "cuDNN lacks %s; install it afresh, or set GESSO_CUDNN=none to run slower without it", missing);
+    if (version < LEAST_CUDNN)
         return FAIL(
             err, GESSO_UNSUPPORTED,
             "cuDNN %zu.%zu is too old; install 9.13.1 or later, or set GESSO_CUDNN=none to run slower without it",
