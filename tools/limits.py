@@ -80,8 +80,26 @@ def onnx(nodes: bytes, output: bytes = b"y", rank: int = 1) -> Command:
     return ["inspect", "--layers", write("a.onnx", b"\x08\x08" + field(7, graph) + field(8, b"\x10\x11"))]
 
 
+def chain(count: int, kind: bytes) -> bytes:
+    return b"".join(onnx_node(kind, b"%x" % i, b"%x" % (i + 1)) for i in range(count))
+
+
 def onnx_chain(count: int) -> Command:
-    return onnx(b"".join(onnx_node(b"Sin", b"%x" % i, b"%x" % (i + 1)) for i in range(count)), b"%x" % count)
+    return onnx(chain(count, b"Softmax"), b"%x" % count)
+
+
+def onnx_fan(count: int) -> Command:
+    """Every result of a chain is needed at its end."""
+    terms = b"".join(field(1, b"%x" % (count - i)) for i in range(count))
+    return onnx(chain(count, b"Softmax") + onnx_node(b"Sum", b"0", b"y", terms))
+
+
+def onnx_weights(count: int) -> Command:
+    stored = b"".join(
+        field(5, b"\x08\x02\x10\x01" + field(8, b"w%x" % i) + field(9, struct.pack("<2f", i, 1))) for i in range(count)
+    )
+    sums = b"".join(onnx_node(b"Add", b"%x" % i, b"%x" % (i + 1), field(1, b"w%x" % i)) for i in range(count))
+    return onnx(sums + stored, b"%x" % count)
 
 
 def onnx_branches(depth: int) -> Command:
@@ -124,6 +142,8 @@ PAST_THE_LIMITS: dict[str, tuple[Callable[[], Command], str]] = {
 GROWING: dict[str, tuple[Callable[[int], Command], int]] = {
     "tensors": (safetensors, 10_000),
     "nodes": (onnx_chain, 10_000),
+    "results that are alive together": (onnx_fan, 10_000),
+    "weights in a graph": (onnx_weights, 10_000),
     "letters in one word": (lambda n: [*PAINT, "-m", "demo", "-p", "house" * (n // 5)], 6_000),
     "words in a prompt": (lambda n: [*PAINT, "-m", "demo", "-p", "(red), " * n], 900),
     "pictures in a run": (lambda n: [*PAINT, "-b", n, "-o", f"{n}/"], 300),

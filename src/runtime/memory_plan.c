@@ -6,6 +6,8 @@
 #include <stdlib.h>
 
 enum { FOREVER = INT_MAX };
+// Each buffer is compared with all the others in its wave. A model's graph fits in one; a vast graph takes several.
+enum { WAVE = 4096 };
 
 // A stretch of memory, which a tensor shares with its views and with results that are written over it.
 typedef struct {
@@ -29,7 +31,7 @@ static void find_lifetimes(planner *p, const node_id *schedule, int count) {
     const graph *g = p->graph;
     for (node_id id = 0; id < g->node_count; id++) {
         const node *n = &g->nodes[id];
-        p->owner[id] = id && is_view(n) ? n->in[0] : id;
+        p->owner[id] = id && is_view(n) ? p->owner[n->in[0]] : id;
         // Inputs keep their values, so that a caller has to write only those that change.
         if (n->op == OP_INPUT || (n->op == OP_CONSTANT && n->on_device))
             p->buffers[id] = (buffer){id, -1, FOREVER, type_bytes(&n->type), 0};
@@ -74,11 +76,22 @@ static int largest_first(const void *left, const void *right) {
     return a->size < b->size ? 1 : -1;
 }
 
-// The tightest gap among the placed buffers, which are in order of offset, that are alive at the same time.
-static size_t find_gap(buffer *const *placed, int count, const buffer *b) {
-    size_t end = 0, best = 0, best_gap = SIZE_MAX;
-    for (int i = 0; i < count; i++) {
-        const buffer *other = placed[i];
+static int earliest_first(const void *left, const void *right) {
+    const buffer *a = *(buffer *const *)left, *b = *(buffer *const *)right;
+    return a->born != b->born ? a->born - b->born : a->id - b->id;
+}
+
+typedef struct {
+    buffer **placed; // in order of offset
+    int count;
+    size_t floor, total; // nothing more goes below the floor
+} floor_plan;
+
+// The tightest gap among the placed buffers that are alive at the same time.
+static size_t find_gap(const floor_plan *f, const buffer *b) {
+    size_t end = f->floor, best = 0, best_gap = SIZE_MAX;
+    for (int i = 0; i < f->count; i++) {
+        const buffer *other = f->placed[i];
         if (other->dies < b->born || other->born > b->dies) continue;
         if (other->offset >= end + b->size && other->offset - end < best_gap) {
             best = end;
@@ -89,19 +102,35 @@ static size_t find_gap(buffer *const *placed, int count, const buffer *b) {
     return best_gap == SIZE_MAX ? end : best;
 }
 
-static size_t place(buffer **order, int count, int alignment) {
-    size_t total = 0;
-    qsort(order, count, sizeof(buffer *), largest_first);
-    for (int i = 0; i < count; i++) {
-        buffer *b = order[i];
-        b->size = round_up((int64_t)b->size, alignment);
-        b->offset = find_gap(order, i, b);
-        if (b->offset + b->size > total) total = b->offset + b->size;
-        int at = i;
-        for (; at > 0 && order[at - 1]->offset > b->offset; at--) order[at] = order[at - 1];
-        order[at] = b;
+static void place(floor_plan *f, buffer *b, int alignment) {
+    b->size = round_up((int64_t)b->size, alignment);
+    b->offset = find_gap(f, b);
+    if (b->offset + b->size > f->total) f->total = b->offset + b->size;
+    int at = f->count++;
+    for (; at > 0 && f->placed[at - 1]->offset > b->offset; at--) f->placed[at] = f->placed[at - 1];
+    f->placed[at] = b;
+}
+
+// Forgets the buffers that are dead by then. If too many live on, the rest of the plan goes above them all.
+static void begin_wave(floor_plan *f, int time) {
+    int alive = 0;
+    for (int i = 0; i < f->count; i++)
+        if (f->placed[i]->dies >= time) f->placed[alive++] = f->placed[i];
+    f->count = alive > WAVE ? 0 : alive;
+    if (alive > WAVE) f->floor = f->total;
+}
+
+// The list of placed buffers takes the room that they leave in `order`.
+static size_t place_all(buffer **order, int count, int alignment) {
+    floor_plan f = {order};
+    qsort(order, count, sizeof(buffer *), earliest_first);
+    for (int first = 0; first < count; first += WAVE) {
+        const int end = (int)min64(first + WAVE, count);
+        begin_wave(&f, order[first]->born);
+        qsort(order + first, end - first, sizeof(buffer *), largest_first);
+        for (int i = first; i < end; i++) place(&f, order[i], alignment);
     }
-    return total;
+    return f.total;
 }
 
 bool place_tensors(const graph *g, bool on_device, const node_id *schedule, int count, size_t *offsets, size_t *size,
@@ -117,7 +146,7 @@ bool place_tensors(const graph *g, bool on_device, const node_id *schedule, int 
         int buffers = 0;
         for (node_id id = 1; id < g->node_count; id++)
             if (p.buffers[id].size && g->nodes[id].on_device == on_device) order[buffers++] = &p.buffers[id];
-        *size = place(order, buffers, on_device ? CARD_ALIGNMENT : CACHE_LINE);
+        *size = place_all(order, buffers, on_device ? CARD_ALIGNMENT : CACHE_LINE);
         for (node_id id = 1; id < g->node_count; id++)
             if (g->nodes[id].on_device == on_device) offsets[id] = buffer_of(&p, id)->offset;
     }
