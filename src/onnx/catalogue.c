@@ -54,7 +54,9 @@ static onnx_weight *add_form(cataloguing *c, onnx_value *v, onnx_weight form, co
     form.next = c->model->weights;
     form.next_form = v->forms;
     onnx_weight *w = arena_copy(&c->model->memory, &form, sizeof form, c->err);
-    return w && name_weight_of(c, w, user) ? v->forms = c->model->weights = w : NULL;
+    if (!w || !name_weight_of(c, w, user)) return NULL;
+    v->forms = c->model->weights = w;
+    return w;
 }
 
 static bool take_kernel(cataloguing *c, onnx_node *n, int slot) {
@@ -83,18 +85,18 @@ static bool is_neutral(cataloguing *c, const onnx_value *v, const onnx_node *use
 }
 
 static weight_role role_in(const onnx_node *user, int slot) {
-    switch (user ? tolower(slot_kind(user, slot)) : 0) {
+    if (!user) return ROLE_PARAMETER;
+    switch (tolower(slot_kind(user, slot))) {
     case 'b': return ROLE_BIAS;
     case 'g': return ROLE_SCALE;
     case 'h': return ROLE_SHIFT;
     default: break;
     }
-    return !user                      ? ROLE_PARAMETER
-           : is_operator(user, "Add") ? ROLE_BIAS
-           : is_operator(user, "Mul") ? ROLE_SCALE
-                                      : ROLE_PARAMETER;
+    if (is_operator(user, "Add")) return ROLE_BIAS;
+    return is_operator(user, "Mul") ? ROLE_SCALE : ROLE_PARAMETER;
 }
 
+// A single number is a literal, unless it is a layer's own bias, scale or shift.
 static bool sort_stored(cataloguing *c, onnx_value *v, const onnx_node *user, int slot) {
     if (!v || !v->stored || v->plain || v->literal.data) return true;
     onnx_weight form = {.role = role_in(user, slot)};
@@ -108,6 +110,12 @@ static bool sort_stored(cataloguing *c, onnx_value *v, const onnx_node *user, in
     return (v->plain = add_form(c, v, form, user));
 }
 
+static void add_use(onnx_value *v) {
+    v->needed = true;
+    v->uses++;
+}
+
+// Of two nodes that a value decides, the one to remember: an If, or else the first. Either may be NULL.
 static const onnx_node *weightier(const onnx_node *a, const onnx_node *b) {
     return !a || (b && is_operator(b, "If")) ? b : a;
 }
@@ -117,16 +125,18 @@ static bool mark_inputs(cataloguing *c, onnx_node *n) {
     const onnx_node *decides = NULL;
     bool needed = false;
     for (int i = 0; i < n->out_count; i++)
-        if (n->out[i]) needed |= n->out[i]->needed, decides = weightier(decides, n->out[i]->decides);
+        if (n->out[i]) {
+            needed |= n->out[i]->needed;
+            decides = weightier(decides, n->out[i]->decides);
+        }
     n->is_needed = needed;
     for (int i = 0; needed && i < n->in_count; i++) {
         const int kind = toupper(slot_kind(n, i));
         if (!n->in[i]) continue;
         if (is_kernel_slot(n, i) && !decides && !take_kernel(c, n, i)) return false;
         if (is_kernel_slot(n, i) && n->kernel) continue;
-        n->in[i]->needed = true;
-        n->in[i]->uses++;
-        n->in[i]->uses_as_levels += is_integer_product(n) && i % 2 == 0;
+        add_use(n->in[i]);
+        n->in[i]->uses_as_levels += is_integer_product(n) && (i == 0 || i == 2); // its data, and their zero point
         if (kind != 'D')
             n->in[i]->decides = weightier(n->in[i]->decides, kind == 'S' ? weightier(decides, n) : decides);
     }
@@ -147,25 +157,24 @@ static bool check_deciding_input(const onnx_port *input, gesso_error *err) {
                          node_name(n), n->op->name, input->value->name, MAX_RANK);
 }
 
-static bool catalogue(cataloguing *c) {
-    onnx_model *m = c->model;
-    for (int i = 0; i < m->node_count; i++)
-        if (!find_layer_name(m->nodes[i], &m->memory, c->err)) return false;
-    for (int i = 0; i < m->output_count; i++) m->outputs[i].value->needed = true, m->outputs[i].value->uses++;
-    for (int i = m->node_count; i--;)
-        if (!mark_inputs(c, m->nodes[i])) return false;
-    for (int i = 0; i < m->input_count; i++)
-        if (!check_deciding_input(&m->inputs[i], c->err)) return false;
-    for (int i = m->node_count; i--;)
-        for (int slot = 0; m->nodes[i]->is_needed && slot < m->nodes[i]->in_count; slot++) {
-            const onnx_node *n = m->nodes[i];
-            if (!(n->kernel && is_kernel_slot(n, slot)) && !sort_stored(c, n->in[slot], n, slot)) return false;
-        }
-    for (int i = 0; i < m->output_count; i++)
-        if (!sort_stored(c, m->outputs[i].value, NULL, 0)) return false;
+static bool sort_inputs(cataloguing *c, const onnx_node *n) {
+    for (int slot = 0; slot < n->in_count; slot++)
+        if (!(n->kernel && is_kernel_slot(n, slot)) && !sort_stored(c, n->in[slot], n, slot)) return false;
     return true;
 }
 
 bool catalogue_weights(onnx_model *m, data_files files, gesso_error *err) {
-    return catalogue(&(cataloguing){m, files, .err = err});
+    cataloguing *c = &(cataloguing){m, files, .err = err};
+    for (int i = 0; i < m->node_count; i++)
+        if (!find_layer_name(m->nodes[i], &m->memory, err)) return false;
+    for (int i = 0; i < m->output_count; i++) add_use(m->outputs[i].value);
+    for (int i = m->node_count; i--;)
+        if (!mark_inputs(c, m->nodes[i])) return false;
+    for (int i = 0; i < m->input_count; i++)
+        if (!check_deciding_input(&m->inputs[i], err)) return false;
+    for (int i = m->node_count; i--;)
+        if (m->nodes[i]->is_needed && !sort_inputs(c, m->nodes[i])) return false;
+    for (int i = 0; i < m->output_count; i++)
+        if (!sort_stored(c, m->outputs[i].value, NULL, 0)) return false;
+    return true;
 }

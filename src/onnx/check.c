@@ -8,11 +8,14 @@ enum { NAMED_KINDS = 40, NAMED_NODES = 2 };
 
 static bool sort_ancestors(onnx_model *m, onnx_node *root, onnx_node **stack, gesso_error *err) {
     if (!root || root->cursor == DONE) return true;
-    (stack[0] = root)->cursor = 1;
+    root->cursor = 1;
+    stack[0] = root;
     for (int depth = 1; depth > 0;) {
         onnx_node *n = stack[depth - 1];
         if (n->cursor > n->in_count) {
-            (m->nodes[m->node_count++] = stack[--depth])->cursor = DONE;
+            n->cursor = DONE;
+            m->nodes[m->node_count++] = n;
+            depth--;
             continue;
         }
         const onnx_value *v = n->in[n->cursor++ - 1];
@@ -20,7 +23,8 @@ static bool sort_ancestors(onnx_model *m, onnx_node *root, onnx_node **stack, ge
         if (v->producer->cursor != UNSEEN)
             return FAIL(err, GESSO_BAD_FILE, "the graph has a cycle: %s depends on itself, through %s",
                         node_name(v->producer), v->name);
-        (stack[depth++] = v->producer)->cursor = 1;
+        v->producer->cursor = 1;
+        stack[depth++] = v->producer;
     }
     return true;
 }
@@ -55,8 +59,9 @@ static bool check_operators(const onnx_model *m, gesso_error *err) {
         if (text_finish(&list, err))
             error_set(err, GESSO_UNSUPPORTED, "gesso lacks %s: %s", count > 1 ? "these operators" : "this operator",
                       list.chars);
-        if (list.length < sizeof err->message * 3 / 4) names = 0;
+        const bool fits = list.length < sizeof err->message * 3 / 4;
         text_free(&list);
+        if (fits) break;
     }
     return !count;
 }
@@ -76,9 +81,10 @@ static bool check_inputs(const onnx_node *n, gesso_error *err) {
 bool sort_and_check_nodes(onnx_model *m, gesso_error *err) {
     const int all = m->node_count;
     if (!(m->nodes = arena_alloc(&m->memory, 2 * (size_t)all, sizeof(onnx_node *), err))) return false;
+    onnx_node **stack = m->nodes + all;
     m->node_count = 0;
     for (int i = 0; i < m->output_count; i++)
-        if (!sort_ancestors(m, m->outputs[i].value->producer, m->nodes + all, err)) return false;
+        if (!sort_ancestors(m, m->outputs[i].value->producer, stack, err)) return false;
     if (!check_operators(m, err)) return false;
     for (int i = 0; i < m->node_count; i++)
         if (!check_inputs(m->nodes[i], err)) return false;

@@ -7,7 +7,7 @@
 enum { MAX_ATTRIBUTES_OF_NODE = 4 };
 enum { FIELD_NODE = 1, FIELD_INPUT = 11, FIELD_OUTPUT };
 
-static const char *kept(const char *string) {
+static const char *or_empty(const char *string) {
     return string ? string : "";
 }
 
@@ -19,11 +19,15 @@ static void append_field(draft *d, int field, const ProtobufCMessage *message) {
 static Pb__Attribute describe_attribute(const attribute *a) {
     Pb__Attribute out = PB__ATTRIBUTE__INIT;
     out.name = (char *)a->name;
-    out.has_type = true, out.type = a->type;
-    out.has_f = a->type == AS_FLOAT, out.f = a->number;
-    out.has_i = a->type == AS_INT, out.i = a->ints.dims[0];
+    out.has_type = true;
+    out.type = a->type;
+    out.has_f = a->type == AS_FLOAT;
+    out.f = a->number;
+    out.has_i = a->type == AS_INT;
+    out.i = a->ints.dims[0];
     out.s = (char *)a->string;
-    out.n_ints = a->type == AS_INTS ? a->ints.rank : 0, out.ints = (int64_t *)a->ints.dims;
+    out.n_ints = a->type == AS_INTS ? a->ints.rank : 0;
+    out.ints = (int64_t *)a->ints.dims;
     return out;
 }
 
@@ -31,15 +35,20 @@ const char *draft_node(draft *d, const char *type, const char *const *inputs, co
                        const char *result) {
     Pb__Attribute described[MAX_ATTRIBUTES_OF_NODE], *pointers[MAX_ATTRIBUTES_OF_NODE];
     Pb__Node n = PB__NODE__INIT;
-    const char *layer = kept(d->layer);
-    n.name = (char *)kept(
+    const char *layer = or_empty(d->layer);
+    n.name = (char *)or_empty(
         arena_format(&d->memory, &d->error, "%s%s/%s_%d", *layer ? "/" : "", layer, type, d->node_count++));
     if (!result) result = n.name;
     n.op_type = (char *)type;
-    n.n_output = 1, n.output = (char **)&result;
-    for (n.input = (char **)inputs; inputs[n.n_input];) n.n_input++;
-    for (n.attribute = pointers; attributes[n.n_attribute].name; n.n_attribute++)
-        *(pointers[n.n_attribute] = &described[n.n_attribute]) = describe_attribute(&attributes[n.n_attribute]);
+    n.n_output = 1;
+    n.output = (char **)&result;
+    n.input = (char **)inputs;
+    while (inputs[n.n_input]) n.n_input++;
+    n.attribute = pointers;
+    for (size_t i = 0; attributes[i].name; i++) {
+        described[i] = describe_attribute(&attributes[i]);
+        pointers[n.n_attribute++] = &described[i];
+    }
     append_field(d, FIELD_NODE, &n.base);
     return result;
 }
@@ -51,12 +60,14 @@ static bool is_new(draft *d, const char *name) {
 // Takes over the text, which names the tensor.
 static const char *add_literal(draft *d, text *label, int data_type, shape dims, const void *values) {
     const char *name =
-        kept(text_finish(label, &d->error) ? arena_copy(&d->memory, label->chars, label->length, &d->error) : NULL);
+        or_empty(text_finish(label, &d->error) ? arena_copy(&d->memory, label->chars, label->length, &d->error) : NULL);
     text_free(label);
     Pb__Tensor t = PB__TENSOR__INIT;
     t.name = (char *)name;
-    t.has_data_type = true, t.data_type = data_type;
-    t.n_dims = dims.rank, t.dims = dims.dims;
+    t.has_data_type = true;
+    t.data_type = data_type;
+    t.n_dims = dims.rank;
+    t.dims = dims.dims;
     t.has_raw_data = true;
     t.raw_data = (ProtobufCBinaryData){shape_count(&dims) * dtype_size(dtype_of_onnx(data_type)), (uint8_t *)values};
     if (is_new(d, name)) append_field(d, FIELD_INITIALIZER, &t.base);
@@ -89,9 +100,11 @@ const char *draft_floats(draft *d, int data_type, shape dims, const float *value
 }
 
 const char *draft_add_weight(draft *d, const char *name, const tensor_view *values, int data_type) {
-    draft_weight *weights =
-        is_new(d, name) ? arena_grow(&d->memory, d->weights, d->weight_count, sizeof *weights, &d->error) : NULL;
-    if (weights) (d->weights = weights)[d->weight_count++] = (draft_weight){name, *values, data_type};
+    if (!is_new(d, name)) return name;
+    draft_weight *weights = arena_grow(&d->memory, d->weights, d->weight_count, sizeof *weights, &d->error);
+    if (!weights) return name;
+    d->weights = weights;
+    weights[d->weight_count++] = (draft_weight){name, *values, data_type};
     return name;
 }
 
@@ -102,14 +115,20 @@ void draft_port(draft *d, bool is_input, const char *name, int data_type, const 
     Pb__Type kind = PB__TYPE__INIT;
     Pb__Value port = PB__VALUE__INIT;
     for (int axis = 0; axis < dims->rank; axis++) {
-        pb__dimension__init(pointers[axis] = &each[axis]);
+        pointers[axis] = &each[axis];
+        pb__dimension__init(&each[axis]);
         each[axis].dim_param = (char *)axes[axis];
-        each[axis].has_dim_value = !axes[axis], each[axis].dim_value = dims->dims[axis];
+        each[axis].has_dim_value = !axes[axis];
+        each[axis].dim_value = dims->dims[axis];
     }
-    all.n_dim = dims->rank, all.dim = pointers;
-    tensor_kind.has_elem_type = true, tensor_kind.elem_type = data_type, tensor_kind.shape = &all;
+    all.n_dim = dims->rank;
+    all.dim = pointers;
+    tensor_kind.has_elem_type = true;
+    tensor_kind.elem_type = data_type;
+    tensor_kind.shape = &all;
     kind.tensor_type = &tensor_kind;
-    port.name = (char *)name, port.type = &kind;
+    port.name = (char *)name;
+    port.type = &kind;
     append_field(d, is_input ? FIELD_INPUT : FIELD_OUTPUT, &port.base);
 }
 

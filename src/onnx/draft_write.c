@@ -25,8 +25,9 @@ static int64_t size_of(const draft_weight *w) {
 }
 
 static bool fits_halves(const float *values, int64_t count) {
+    const float rounds_to_infinity = 65520;
     bool fits = true;
-    for (int64_t i = 0; i < count; i++) fits &= !(fabsf(values[i]) >= 65520 && isfinite(values[i]));
+    for (int64_t i = 0; i < count; i++) fits &= !(fabsf(values[i]) >= rounds_to_infinity && isfinite(values[i]));
     return fits;
 }
 
@@ -56,15 +57,22 @@ static void append_head(const writing *w, const draft_weight *weight, int64_t of
     snprintf(digits[0], sizeof *digits, "%" PRId64, offset);
     snprintf(digits[1], sizeof *digits, "%" PRId64, size_of(weight));
     Pb__Pair pairs[] = {PB__PAIR__INIT, PB__PAIR__INIT, PB__PAIR__INIT}, *pointers[] = {pairs, pairs + 1, pairs + 2};
-    pairs[0].key = "location", pairs[0].value = (char *)w->data_name;
-    pairs[1].key = "offset", pairs[1].value = digits[0];
-    pairs[2].key = "length", pairs[2].value = digits[1];
+    pairs[0].key = "location";
+    pairs[0].value = (char *)w->data_name;
+    pairs[1].key = "offset";
+    pairs[1].value = digits[0];
+    pairs[2].key = "length";
+    pairs[2].value = digits[1];
     Pb__Tensor t = PB__TENSOR__INIT;
     t.name = (char *)weight->name;
-    t.has_data_type = true, t.data_type = weight->data_type;
-    t.n_dims = weight->values.type.shape.rank, t.dims = (int64_t *)weight->values.type.shape.dims;
-    t.has_data_location = w->data_name != NULL, t.data_location = DATA_IS_EXTERNAL;
-    t.n_external_data = w->data_name ? COUNT_OF(pairs) : 0, t.external_data = pointers;
+    t.has_data_type = true;
+    t.data_type = weight->data_type;
+    t.n_dims = weight->values.type.shape.rank;
+    t.dims = (int64_t *)weight->values.type.shape.dims;
+    t.has_data_location = w->data_name != NULL;
+    t.data_location = DATA_IS_EXTERNAL;
+    t.n_external_data = w->data_name ? COUNT_OF(pairs) : 0;
+    t.external_data = pointers;
     text head = {0};
     wire_append(&head, &t.base);
     if (!w->data_name) wire_append_head(&head, FIELD_RAW_DATA, size_of(weight));
@@ -94,13 +102,24 @@ static bool flush(writing *w, text *pending, new_file *file, int64_t *offset) {
     return ok;
 }
 
+// The version of the format that came out with the opset.
+static int ir_version_of(int opset) {
+    if (opset >= 21) return 10;
+    if (opset >= 19) return 9;
+    return opset >= 15 ? 8 : 7;
+}
+
 static void append_model(int opset, uint64_t graph_size, text *out) {
     Pb__OperatorSet set = PB__OPERATOR_SET__INIT, *sets[] = {&set};
     Pb__Model model = PB__MODEL__INIT;
-    set.has_version = true, set.version = opset;
-    model.has_ir_version = true, model.ir_version = opset > 20 ? 10 : opset > 18 ? 9 : opset > 14 ? 8 : 7;
-    model.producer_name = "gesso", model.producer_version = GESSO_VERSION;
-    model.n_opset_import = 1, model.opset_import = sets;
+    set.has_version = true;
+    set.version = opset;
+    model.has_ir_version = true;
+    model.ir_version = ir_version_of(opset);
+    model.producer_name = "gesso";
+    model.producer_version = GESSO_VERSION;
+    model.n_opset_import = 1;
+    model.opset_import = sets;
     wire_append(out, &model.base);
     wire_append_head(out, FIELD_GRAPH, graph_size);
 }
@@ -133,8 +152,11 @@ static bool write_both(writing *w, int opset, new_file *file) {
 
 bool draft_write(draft *d, int opset, const char *path, const char *data_name, bool apart, const observer *o,
                  gesso_error *err) {
-    enum { MOST_INSIDE = INT32_MAX - (16 << 20) };
-    if (d->error.status) return *err = d->error, false;
+    enum { MOST_INSIDE = INT32_MAX - (16 << 20) }; // which leaves room for the nodes
+    if (d->error.status) {
+        *err = d->error;
+        return false;
+    }
     writing w = {d, path, .observer = o, .buffer = allocate(2 * PIECE, sizeof(float), err), .err = err};
     for (int i = 0; i < d->weight_count; i++) w.total += size_of(&d->weights[i]);
     if (apart || w.total > MOST_INSIDE) w.data_name = data_name;

@@ -158,7 +158,10 @@ static void export_output(exporting *e, const graph_output *output) {
     const char *axes[MAX_RANK] = {"batch", dims.rank == 3 ? "sequence" : NULL};
     for (int axis = 2; dims.rank == 4 && axis < 4; axis++)
         axes[axis] = arena_format(&d->memory, &d->error, "%s_%s", name, axis == 2 ? "height" : "width");
-    if (e->style.samples) x = draw_sample(e, x, dims.dims[1] /= 2);
+    if (e->style.samples) {
+        dims.dims[1] /= 2;
+        x = draw_sample(e, x, dims.dims[1]);
+    }
     draft_node(d, e->style.half ? "Cast" : "Identity", OF(x),
                (attribute[]){e->style.half ? INT("to", ONNX_FLOAT) : (attribute){0}, {0}}, name);
     draft_port(d, false, name, ONNX_FLOAT, &dims, axes);
@@ -179,7 +182,8 @@ void onnx_export(draft *d, const graph *g, const exported_input *inputs, const c
     }
     d->layer = NULL;
     // Pipelines take the outputs by their places in transformers' results, where a projected text embedding is first.
-    for (int later = 0; later < 2; later++)
-        for (const graph_output *output = g->outputs; output < g->outputs + g->output_count; output++)
-            if (same_string(output->name, "text_embeds") != later) export_output(&e, output);
+    for (int i = 0; i < g->output_count; i++)
+        if (same_string(g->outputs[i].name, "text_embeds")) export_output(&e, &g->outputs[i]);
+    for (int i = 0; i < g->output_count; i++)
+        if (!same_string(g->outputs[i].name, "text_embeds")) export_output(&e, &g->outputs[i]);
 }

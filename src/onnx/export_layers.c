@@ -27,8 +27,8 @@ exported export_dense(exporting *e, const node *n) {
     draft *d = e->draft;
     const tensor_view kernel = source_of(e, n->in[DENSE_KERNEL]);
     if (kernel.type.shape.rank == 4) return export_conv(e, n, &kernel.type.shape);
-    const char *x = rows_of(e, n->in[DENSE_X]),
-               *bias = n->in[DENSE_BIAS] ? export_weight(e, n->in[DENSE_BIAS], NULL) : NULL;
+    const char *x = rows_of(e, n->in[DENSE_X]);
+    const char *bias = n->in[DENSE_BIAS] ? export_weight(e, n->in[DENSE_BIAS], NULL) : NULL;
     if (n->type.shape.rank == 2)
         return (exported){
             .rows = NODE(d, "Gemm", OF(x, export_weight(e, n->in[DENSE_KERNEL], NULL), bias), INT("transB", 1))};
@@ -57,8 +57,8 @@ exported export_group_norm(exporting *e, const node *n) {
     const attribute epsilon = FLOAT("epsilon", n->attrs.norm.epsilon);
     const char *x = planes_of(e, n->in[NORM_X]), *y;
     if (e->style.fused && e->style.opset >= 21) {
-        const char *scale = export_weight(e, n->in[NORM_SCALE], NULL),
-                   *shift = export_weight(e, n->in[NORM_SHIFT], NULL);
+        const char *scale = export_weight(e, n->in[NORM_SCALE], NULL);
+        const char *shift = export_weight(e, n->in[NORM_SHIFT], NULL);
         y = NODE(d, "GroupNormalization", OF(x, scale, shift), epsilon, INT("num_groups", groups));
     } else {
         const char *ones = filled(e, groups, 1), *zeros = filled(e, groups, 0);
@@ -80,8 +80,8 @@ const char *export_layer_norm(exporting *e, const node *n) {
     draft *d = e->draft;
     const char *x = rows_of(e, n->in[NORM_X]);
     if (e->style.fused && e->style.opset >= 17) {
-        const char *scale = export_weight(e, n->in[NORM_SCALE], NULL),
-                   *shift = export_weight(e, n->in[NORM_SHIFT], NULL);
+        const char *scale = export_weight(e, n->in[NORM_SCALE], NULL);
+        const char *shift = export_weight(e, n->in[NORM_SHIFT], NULL);
         return NODE(d, "LayerNormalization", OF(x, scale, shift), INT("axis", -1),
                     FLOAT("epsilon", n->attrs.norm.epsilon));
     }
@@ -143,12 +143,17 @@ static const char *attend_in_slices(exporting *e, const node *n, const char *con
     return results ? NODE(e->draft, "Concat", results, INT("axis", 1)) : "";
 }
 
+static int heads_at_once(gesso_slicing slicing, int heads) {
+    if (slicing == GESSO_SLICING_NONE) return heads;
+    return slicing == GESSO_SLICING_MAX ? 1 : (int)ceil_div(heads, 2);
+}
+
 // The queries are scaled before the product, which keeps it small in fp16.
 const char *export_attention(exporting *e, const node *n) {
     draft *d = e->draft;
     const op_call call = graph_call(e->graph, n);
     const int heads = n->attrs.attention.heads;
-    const int at_once = e->style.slicing == GESSO_SLICING_MAX ? 1 : e->style.slicing ? (int)ceil_div(heads, 2) : heads;
+    const int at_once = heads_at_once(e->style.slicing, heads);
     const char *qkv[3];
     for (int i = 0; i < 3; i++) qkv[i] = by_heads(e, n, i);
     for (int i = ATTENTION_Q; e->style.wide_scores && i <= ATTENTION_K; i++) qkv[i] = widened(e, qkv[i]);
@@ -168,9 +173,8 @@ const char *export_sinusoid(exporting *e, const node *n) {
     for (int i = 0; i < pairs; i++) frequencies[i] = sinusoid_frequency(&n->attrs, i);
     const char *numbers = NODE(d, "Unsqueeze", OF(e->values[n->in[0]].wide, draft_list(d, SHAPE(2))));
     const char *angles = NODE(d, "Mul", OF(numbers, draft_floats(d, ONNX_FLOAT, SHAPE(pairs), frequencies)));
-    const char *waves[] = {NODE(d, "Sin", OF(angles)), NULL};
-    waves[1] = NODE(d, "Cos", OF(angles));
-    const int first = n->attrs.sinusoid.cosine_first;
-    const char *joined = NODE(d, "Concat", OF(waves[first], waves[!first]), INT("axis", 2));
+    const char *sines = NODE(d, "Sin", OF(angles)), *cosines = NODE(d, "Cos", OF(angles));
+    const char *const *waves = n->attrs.sinusoid.cosine_first ? OF(cosines, sines) : OF(sines, cosines);
+    const char *joined = NODE(d, "Concat", waves, INT("axis", 2));
     return NODE(d, "Reshape", OF(joined, draft_list(d, SHAPE(-1, n->type.shape.dims[1]))));
 }

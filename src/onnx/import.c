@@ -47,7 +47,7 @@ static void import_node(importing *c) {
         if (wants_output(c, i) && !c->values[n->out[i]->index].id) lacking(c, "its output %s", n->out[i]->name);
 }
 
-// Whether the value is there now, or has a producer to wait for.
+// Makes a stored value at once. False if the value has to wait for its producer.
 static bool take_up(importing *c, const onnx_value *v) {
     if (!is_made(c, v) && v->stored) c->values[v->index] = stored_tensor(c, v);
     return is_made(c, v);

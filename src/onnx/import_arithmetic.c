@@ -35,8 +35,7 @@ static tensor wrapped(tensor x, int least, int count) {
 }
 
 // Every float is computed in fp32, so a cast between two kinds rounds nothing.
-tensor import_cast(importing *c) {
-    const int to = int_attribute(c->node, "to", 0);
+static tensor cast_to(const importing *c, int to) {
     const tensor x = input_at(c, 0);
     if (dtype_is_float(dtype_of_onnx(to))) return as_float(x);
     if (to == ONNX_BOOL) return unary(FN_TO_TRUTH, x);
@@ -50,10 +49,13 @@ tensor import_cast(importing *c) {
     }
 }
 
-// Truth and integers are one type here, and differ only in what they make of a fraction.
+tensor import_cast(importing *c) {
+    return cast_to(c, int_attribute(c->node, "to", 0));
+}
+
+// The tensor is asked first, since a pipeline's timestep is a float even where the file has an integer.
 tensor import_cast_like(importing *c) {
-    if (is_float(input_at(c, 1))) return as_float(input_at(c, 0));
-    return is_float(input_at(c, 0)) ? lacking(c, "a float for anything but a float") : input_at(c, 0);
+    return cast_to(c, is_float(input_at(c, 1)) ? ONNX_FLOAT : c->node->in[1]->data_type);
 }
 
 tensor import_clip(importing *c) {
@@ -87,9 +89,9 @@ tensor import_hard_sigmoid(importing *c) {
 }
 
 tensor import_gelu(importing *c) {
+    const bool by_tanh = c->parameter || same_string(string_attribute(c->node, "approximate", ""), "tanh");
     const tensor x = is_given(c, 1) ? add(input_at(c, 0), input_at(c, 1)) : input_at(c, 0);
-    if (!c->parameter && !same_string(string_attribute(c->node, "approximate", ""), "tanh"))
-        return activate(x, ACT_GELU);
+    if (!by_tanh) return activate(x, ACT_GELU);
     // (1 + tanh u) / 2 is sigmoid 2u.
     const tensor cubic = mul(x, with_number(FN_PLUS, with_number(FN_TIMES, mul(x, x), 0.044715), 1));
     return mul(x, unary(FN_SIGMOID, with_number(FN_TIMES, cubic, M_2_SQRTPI * M_SQRT2)));
@@ -97,6 +99,7 @@ tensor import_gelu(importing *c) {
 
 tensor import_swish(importing *c) {
     const tensor x = input_at(c, 0);
-    const float slope = float_attribute(c->node, "alpha", c->parameter ? 1.702f : 1);
+    const bool is_quick_gelu = c->parameter;
+    const float slope = float_attribute(c->node, "alpha", is_quick_gelu ? 1.702f : 1);
     return mul(x, unary(FN_SIGMOID, with_number(FN_TIMES, x, slope)));
 }

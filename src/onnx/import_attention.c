@@ -13,6 +13,7 @@ static tensor attend(const importing *c, tensor q, tensor k, tensor v, tensor ma
         mask = mask.id ? add(mask, hidden) : hidden;
     }
     const tensor weights = softmax(mask.id ? add(scores, mask) : scores);
+    // A query whose keys are all masked gets zeros.
     return matmul(mask.id ? choose(unary(FN_IS_NAN, weights), number_like(q, 0), weights) : weights, v);
 }
 
@@ -33,7 +34,8 @@ tensor import_attention(importing *c) {
     if (joined) {
         const int shared = int_attribute(c->node, "kv_num_heads", 0);
         q = split_heads(q, int_attribute(c->node, "q_num_heads", 0));
-        k = split_heads(k, shared), v = split_heads(v, shared);
+        k = split_heads(k, shared);
+        v = split_heads(v, shared);
     }
     if (mask.id && !is_float(mask)) mask = choose(mask, number_like(q, 0), number_like(q, -INFINITY));
     if (mask.id && rank_of(mask) && dim(mask, -1) < dim(k, 2) && c->model->opset > 23)
@@ -68,7 +70,8 @@ static tensor attend_as_microsoft(const importing *c, const tensor qkv[3], int p
 // Cuts the next piece off the last axis.
 static tensor next_piece(tensor x, int *start, int size) {
     const int first = *start;
-    return slice(x, -1, first, *start = (int)clamp64((int64_t)first + size, 0, INT32_MAX));
+    *start = (int)clamp64((int64_t)first + size, 0, INT32_MAX);
+    return slice(x, -1, first, *start);
 }
 
 tensor import_projected_attention(importing *c) {

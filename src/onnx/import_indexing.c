@@ -77,7 +77,8 @@ tensor import_pad(importing *c) {
         const int axis = axis_within(c, integer_at(axes, i, i), rank_of(x));
         int before = integer_at(pads, i, 0), after = integer_at(pads, count + i, 0);
         if (before < 0 || after < 0) x = slice(x, axis, (int)max64(-before, 0), dim(x, axis) + (int)min64(after, 0));
-        before = (int)max64(before, 0), after = (int)max64(after, 0);
+        before = (int)max64(before, 0);
+        after = (int)max64(after, 0);
         if (!before && !after) continue;
         x = same_string(mode, "constant") ? padded(x, axis, before, after, value)
                                           : pad_with_own(c, mode, x, axis, before, after);
@@ -138,8 +139,10 @@ tensor import_gather_elements(importing *c) {
 // there, in the shape of the index without that axis.
 static tensor addressed_rows(const importing *c, const shape *s, int first, tensor index) {
     shape each = shape_of(index);
+    if (first < 0 || first >= each.rank || dim(index, -1) > s->rank - first)
+        return reject(c, "the index does not fit the data");
     const int end = first + dim(index, -1);
-    if (each.rank-- < 1 + first || end > s->rank || first < 0) return reject(c, "the index does not fit the data");
+    each.rank--;
     tensor rows = expand(integer_in(index, 0), each);
     for (int axis = 0; axis < end; axis++) {
         const int64_t stride = shape_product(s, axis + 1, end);

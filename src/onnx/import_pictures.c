@@ -25,15 +25,15 @@ static const char *padding_rule(const importing *c) {
 }
 
 static void share_padding(const importing *c, window *w, int64_t total) {
-    total = clamp64(total, -INT32_MAX, INT32_MAX);
-    w->before = (int)(same_string(padding_rule(c), "SAME_UPPER") ? total >> 1 : total - (total >> 1));
+    total = clamp64(total, 0, INT32_MAX);
+    w->before = (int)(same_string(padding_rule(c), "SAME_UPPER") ? total / 2 : total - total / 2);
     w->after = (int)total - w->before;
 }
 
 // Gives the number of its places.
 static int64_t fit_window(const importing *c, window *w, int64_t length) {
     if (starts_with(padding_rule(c), "SAME"))
-        share_padding(c, w, max64((ceil_div(length, w->stride) - 1) * w->stride + w->reach - length, 0));
+        share_padding(c, w, (ceil_div(length, w->stride) - 1) * w->stride + w->reach - length);
     const int64_t room = length + w->before + w->after - w->reach;
     const bool rounds_up = int_attribute(c->node, "ceil_mode", 0);
     if (room + (rounds_up ? w->stride - 1 : 0) < 0) reject(c, "the picture is too small");
@@ -68,7 +68,8 @@ bool conv_form(const onnx_node *n, const shape *stored, onnx_weight *form) {
 static tensor with_height(tensor x, int axis) {
     shape s = shape_of(x);
     if (s.rank != 3) return x;
-    memmove(s.dims + axis + 1, s.dims + axis, (s.rank++ - axis) * sizeof *s.dims);
+    memmove(s.dims + axis + 1, s.dims + axis, (s.rank - axis) * sizeof *s.dims);
+    s.rank++;
     s.dims[axis] = 1;
     return reshape(x, s);
 }
@@ -124,23 +125,29 @@ tensor import_conv(importing *c) {
     return conv_with(c, input_at(c, 0), input_at(c, 1), input_at(c, 2), c->parameter);
 }
 
+// Sets the window's pads, and gives the length of the result. As in ONNX Runtime, no pad is negative: SAME then gives
+// fewer places than the stride would make, and a stated length gains its zeros at the end.
+static int64_t fit_transposed_window(importing *c, window *w, int64_t length, int side, int sides) {
+    const numbers stated = listed_attribute(c, "output_shape"), extra = listed_attribute(c, "output_padding");
+    const int64_t full = (length - 1) * w->stride + w->reach + integer_at(extra, side, 0);
+    if (stated.count >= sides) {
+        const int wanted = integer_at(stated, stated.count - sides + side, 0);
+        share_padding(c, w, full - wanted);
+        return wanted;
+    }
+    if (starts_with(padding_rule(c), "SAME")) share_padding(c, w, full - length * w->stride);
+    return full - w->before - w->after;
+}
+
 tensor import_conv_transpose(importing *c) {
     const int rank = rank_of(input_at(c, 0)), sides = rank - 2;
     if (rank < 3 || rank > 4) return lacking(c, "%d axes", rank);
     const tensor x = with_height(channels_last(input_at(c, 0)), 1), kernel = with_height(input_at(c, 1), 2);
-    const numbers stated = listed_attribute(c, "output_shape"), extra = listed_attribute(c, "output_padding");
     window w[2];
     int64_t size[] = {1, 1};
     conv_windows(c, sides, kernel, w);
-    for (int side = 0, i = 2 - sides; side < sides; side++, i++) {
-        const int64_t length = dim(x, 1 + i),
-                      full = (length - 1) * w[i].stride + w[i].reach + integer_at(extra, side, 0);
-        if (stated.count >= sides)
-            share_padding(c, &w[i], full - integer_at(stated, stated.count - sides + side, 0));
-        else if (starts_with(padding_rule(c), "SAME"))
-            share_padding(c, &w[i], full - length * w[i].stride);
-        size[i] = full - w[i].before - w[i].after;
-    }
+    for (int side = 0, i = 2 - sides; side < sides; side++, i++)
+        size[i] = fit_transposed_window(c, &w[i], dim(x, 1 + i), side, sides);
     return move_axis(like_input(any_conv(c, x, kernel, input_at(c, 2), w, size, true), rank), -1, 1);
 }
 
@@ -153,8 +160,10 @@ tensor import_pool(importing *c) {
         window w = window_along(c, side, sizes.count, integer_at(sizes, side, 1));
         node n = {OP_WINDOW, .type.shape = shape_of(x)};
         n.type.shape.dims[2 + side] = fit_window(c, &w, dim(x, 2 + side));
-        if (int_attribute(c->node, "count_include_pad", 0))
-            x = padded(x, 2 + side, w.before, w.after, number_like(x, 0)), w.before = 0;
+        if (int_attribute(c->node, "count_include_pad", 0)) {
+            x = padded(x, 2 + side, w.before, w.after, number_like(x, 0));
+            w.before = 0;
+        }
         n.in[0] = x.id;
         n.attrs = (op_attrs){.reduce = {c->parameter, 2 + side, w.size, w.stride, w.dilation, w.before}};
         x = builder_add(x.builder, &n);

@@ -4,12 +4,13 @@
 #include <ctype.h>
 
 bool matrix_form(const onnx_node *n, const shape *stored, onnx_weight *form) {
-    const int outputs = !int_attribute(n, "transB", 0);
+    const int outputs = int_attribute(n, "transB", 0) ? 0 : 1; // which axis they are
     form->order = (axis_order){2, {outputs, !outputs}};
     form->shape = SHAPE(stored->dims[outputs], stored->dims[!outputs]);
     return stored->rank == 2;
 }
 
+// The axis is negative, and counts from the end.
 static tensor without_axis(tensor x, int axis) {
     shape s = shape_of(x);
     if (axis + s.rank < 0) return x;
@@ -90,7 +91,10 @@ static tensor arranged(labelled t, const char *wanted) {
         if (own) order.of[order.rank++] = (int)(own - t.labels);
     }
     for (int axis = 0; t.labels[axis] && order.rank < MAX_RANK; axis++)
-        if (!strchr(wanted, t.labels[axis])) t.x = reduce(BY_SUM, t.x, order.of[order.rank++] = axis);
+        if (!strchr(wanted, t.labels[axis])) {
+            t.x = reduce(BY_SUM, t.x, axis);
+            order.of[order.rank++] = axis;
+        }
     return reshape(order.rank ? transpose(t.x, order) : t.x, s);
 }
 
@@ -110,7 +114,10 @@ static tensor as_matrices(labelled t, const char *batch, const char *rows, const
 static tensor contract(const importing *c, labelled a, labelled b, const char *result) {
     char batch[sizeof a.labels] = "", left[sizeof batch] = "", right[sizeof batch] = "", summed[sizeof batch] = "";
     for (const char *label = result; *label; label++)
-        add_label(!strchr(b.labels, *label) ? left : !strchr(a.labels, *label) ? right : batch, *label);
+        if (!strchr(b.labels, *label))
+            add_label(left, *label);
+        else
+            add_label(strchr(a.labels, *label) ? batch : right, *label);
     for (const char *label = a.labels; *label; label++)
         if (strchr(b.labels, *label) && !strchr(result, *label)) add_label(summed, *label);
     if (strlen(batch) + 2 > MAX_RANK || strlen(result) + strlen(summed) > MAX_RANK) return lacking(c, "so many axes");
@@ -140,5 +147,6 @@ tensor import_einsum(importing *c) {
         if ((!strchr(a.labels, *label) && !strchr(b.labels, *label)) || strchr(label + 1, *label) ||
             strlen(result) > MAX_RANK)
             reject(c, "its equation's result does not fit its inputs");
-    return !all_well(c) ? a.x : is_given(c, 1) ? contract(c, a, b, result) : arranged(a, result);
+    if (!all_well(c)) return a.x;
+    return is_given(c, 1) ? contract(c, a, b, result) : arranged(a, result);
 }

@@ -17,7 +17,7 @@ tensor import_scaling(importing *c) {
     const int axis = int_attribute(c->node, "axis", 1);
     op_attrs attrs = {0};
     if (int_attribute(c->node, "block_size", 0)) return lacking(c, "scales by blocks");
-    if (c->parameter == OP_QUANTISE && !level_range(c->model, c->node, &attrs.clamp.least, &attrs.clamp.most))
+    if (c->parameter == OP_QUANTISE && !level_range(c->node, &attrs.clamp.least, &attrs.clamp.most))
         return lacking(c, "levels of other than 8 bits");
     return scaling(c->parameter, x, by_axis(c, 1, x, axis), by_axis(c, 2, x, axis), attrs);
 }
@@ -57,8 +57,8 @@ static tensor centred(const importing *c, int slot, int axis) {
 
 tensor import_integer_product(importing *c) {
     const bool convolves = c->parameter;
-    const tensor x = centred(c, 0, convolves ? 1 : -2),
-                 kernel = c->node->kernel ? input_at(c, 1) : centred(c, 1, convolves ? 0 : -1);
+    const tensor x = centred(c, 0, convolves ? 1 : -2);
+    const tensor kernel = c->node->kernel ? input_at(c, 1) : centred(c, 1, convolves ? 0 : -1);
     const tensor y = convolves ? conv_with(c, x, kernel, NO_TENSOR, false) : product_with(c, x, kernel, NO_TENSOR);
     return is_float(input_at(c, 0)) ? y : unary(FN_TO_INTEGER, unary(FN_ROUND, y));
 }

@@ -15,7 +15,10 @@ static tensor reduce_axes(importing *c, tensor x) {
     const bool rounds = c->parameter == BY_MEAN && !is_float(x); // and so may divide only once
     double count = 1;
     for (int axis = rank_of(x); axis--;)
-        if (axes >> axis & 1) count *= dim(x, axis), x = reduce(rounds ? BY_SUM : c->parameter, x, axis);
+        if (axes >> axis & 1) {
+            count *= dim(x, axis);
+            x = reduce(rounds ? BY_SUM : c->parameter, x, axis);
+        }
     if (rounds) x = with_number(FN_OVER, x, count);
     return int_attribute(c->node, "keepdims", 1) ? x : without_axes(x, axes);
 }
@@ -65,8 +68,8 @@ tensor import_softmax(importing *c) {
     const bool flattens = c->model->opset < 13;
     const tensor x = input_at(c, 0);
     const int axis = axis_within(c, int_attribute(c->node, "axis", flattens ? 1 : -1), rank_of(x));
-    const tensor y =
-        (c->parameter ? log_softmax : softmax)(flattens ? flattened_from(x, axis) : move_axis(x, axis, -1));
+    const tensor rows = flattens ? flattened_from(x, axis) : move_axis(x, axis, -1);
+    const tensor y = c->parameter ? log_softmax(rows) : softmax(rows);
     return flattens ? reshape(y, shape_of(x)) : move_axis(y, -1, axis);
 }
 

@@ -3,6 +3,8 @@
 
 #include <math.h>
 
+enum { NEAREST = 1, LINEAR = 2, CUBIC = 4 }; // each mode, by its taps along an axis
+
 typedef struct {
     int from, to;
     double scale;
@@ -47,7 +49,7 @@ static tensor resize_nearest(const importing *c, tensor x, int axis, const stret
 
 static double tap_weight(const importing *c, int taps, double distance) {
     const double a = float_attribute(c->node, "cubic_coeff_a", -0.75f), d = fabs(distance);
-    if (taps == 2) return 1 - d;
+    if (taps == LINEAR) return 1 - d;
     return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1 : ((d - 5) * d + 8) * d * a - 4 * a;
 }
 
@@ -94,14 +96,14 @@ static bool is_kept(const stretch *s) {
 tensor import_resize(importing *c) {
     tensor x = input_at(c, 0);
     const char *mode = string_attribute(c->node, "mode", "nearest");
-    const int taps = same_string(mode, "nearest") ? 1 : same_string(mode, "linear") ? 2 : 4;
+    const int taps = same_string(mode, "nearest") ? NEAREST : same_string(mode, "linear") ? LINEAR : CUBIC;
     stretch s[MAX_RANK] = {0};
     if (int_attribute(c->node, "antialias", 0)) return lacking(c, "antialiasing");
     if (same_string(string_attribute(c->node, "coordinate_transformation_mode", ""), "tf_crop_and_resize"))
         return lacking(c, "cropping");
-    if (taps == 4 && !same_string(mode, "cubic")) return lacking(c, "the mode %s", mode);
+    if (taps == CUBIC && !same_string(mode, "cubic")) return lacking(c, "the mode %s", mode);
     read_stretches(c, x, s);
-    if (all_well(c) && taps == 1 && rank_of(x) == 4 && is_float(x) && is_kept(&s[0])) {
+    if (all_well(c) && taps == NEAREST && rank_of(x) == 4 && is_float(x) && is_kept(&s[0])) {
         for (int height = 1; height <= 2; height++) { // ONNX Runtime's optimiser resizes channels-last too
             if (!is_kept(&s[height == 1 ? 3 : 1]) || !doubles(c, &s[height]) || !doubles(c, &s[height + 1])) continue;
             const tensor like = expand(number_like(x, 0), SHAPE(1, s[height].to, s[height + 1].to, 1));
@@ -110,6 +112,6 @@ tensor import_resize(importing *c) {
     }
     for (int axis = 0; all_well(c) && axis < rank_of(x); axis++)
         if (!is_kept(&s[axis]))
-            x = taps == 1 ? resize_nearest(c, x, axis, &s[axis]) : resize_smoothly(c, x, axis, &s[axis], taps);
+            x = taps == NEAREST ? resize_nearest(c, x, axis, &s[axis]) : resize_smoothly(c, x, axis, &s[axis], taps);
     return x;
 }

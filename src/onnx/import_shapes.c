@@ -116,7 +116,10 @@ tensor import_reshape(importing *c) {
     int64_t *open = NULL;
     for (int axis = 0; axis < s.rank; axis++) {
         if (s.dims[axis] == 0 && !int_attribute(c->node, "allowzero", 0)) s.dims[axis] = dim(x, axis);
-        if (s.dims[axis] == -1 && !open) *(open = &s.dims[axis]) = 1;
+        if (s.dims[axis] == -1 && !open) {
+            open = &s.dims[axis];
+            *open = 1;
+        }
     }
     if (open && shape_is_sane(&s) && shape_count(&s)) *open = count_of(x) / shape_count(&s);
     return reshape(x, s);
@@ -163,8 +166,8 @@ tensor import_transpose(importing *c) {
 
 tensor import_depth_to_space(importing *c) {
     const tensor x = input_at(c, 0);
-    const int64_t side = int_attribute(c->node, "blocksize", 0), batch = dim(x, 0), height = dim(x, 2),
-                  width = dim(x, 3);
+    const int64_t side = int_attribute(c->node, "blocksize", 0);
+    const int64_t batch = dim(x, 0), height = dim(x, 2), width = dim(x, 3);
     if (side < 1 || rank_of(x) != 4) return reject(c, "it needs a picture and a block size");
     const int64_t channels = dim(x, 1) / side / side;
     const tensor blocks = same_string(string_attribute(c->node, "mode", "DCR"), "DCR")

@@ -2,6 +2,9 @@
 #include "onnx/operators.h"
 #include "onnx/stored.h"
 
+// A function is laid out once for each call, so a small file can ask for more than it holds.
+enum { MAX_VALUES = 4 * MAX_TENSORS, MAX_LINKS = 8 * MAX_TENSORS };
+
 // The names of one graph or function. A branch sees those around it.
 typedef struct name_scope {
     map values;
@@ -13,6 +16,7 @@ typedef struct name_scope {
 typedef struct {
     onnx_model *model;
     map functions;
+    size_t links; // the inputs and outputs of all nodes so far
     arena scratch;
     gesso_error *err;
 } indexing;
@@ -26,27 +30,36 @@ static onnx_value *look_up(const indexing *x, const name_scope *s, const char *n
 }
 
 static bool resolve(const indexing *x, const name_scope *s, const char *name, const char *user, onnx_value **found) {
-    *found = *name ? look_up(x, s, name) : NULL;
-    if (*found && !*(*found)->name) *found = NULL; // a function's argument that its caller left out
-    return *found || !*name || look_up(x, s, name) ||
-           FAIL(x->err, GESSO_BAD_FILE, "the graph is incomplete: nothing makes %s, which %s needs", name, user);
+    *found = NULL;
+    if (!*name) return true;
+    onnx_value *v = look_up(x, s, name);
+    if (!v)
+        return FAIL(x->err, GESSO_BAD_FILE, "the graph is incomplete: nothing makes %s, which %s needs", name, user);
+    if (*v->name) *found = v; // one without a name is a function's argument that its caller left out
+    return true;
 }
 
 static onnx_value *new_value(indexing *x, const char *name) {
     onnx_model *m = x->model;
-    if (m->value_count == 4 * MAX_TENSORS) return error_set(x->err, GESSO_UNSUPPORTED, "the graph is too large"), NULL;
+    if (m->value_count == MAX_VALUES)
+        return NULL_AFTER(FAIL(x->err, GESSO_UNSUPPORTED, "the graph has over %d values", MAX_VALUES));
     onnx_value *v = arena_alloc(&m->memory, 1, sizeof *v, x->err);
     if (!v || !(m->values = arena_grow(&m->memory, m->values, m->value_count, sizeof(onnx_value *), x->err)))
         return NULL;
-    *v = (onnx_value){name, .index = m->value_count, .input = -1};
+    *v = (onnx_value){name, .index = m->value_count};
     return m->values[m->value_count++] = v;
 }
 
 static onnx_value *define(indexing *x, name_scope *s, const char *name) {
     if (map_get_name(&s->values, name) != MAP_ABSENT)
-        return error_set(x->err, GESSO_BAD_FILE, "the graph makes %s twice", name), NULL;
+        return NULL_AFTER(FAIL(x->err, GESSO_BAD_FILE, "the graph makes %s twice", name));
     onnx_value *v = new_value(x, name);
     return v && map_put_name(&s->values, &x->scratch, name, v->index, x->err) ? v : NULL;
+}
+
+static void store_in_node(onnx_value *v, Pb__Tensor *t) {
+    v->stored = t;
+    v->is_constant_node = true;
 }
 
 static const char *function_key(indexing *x, const char *domain, const char *name, const char *overload) {
@@ -105,6 +118,9 @@ static bool index_call(indexing *x, const name_scope *s, onnx_node *n, const Pb_
 
 static bool index_inputs(indexing *x, const name_scope *s, onnx_node *n) {
     const Pb__Node *p = n->proto;
+    x->links += p->n_input + p->n_output;
+    if (x->links > MAX_LINKS)
+        return FAIL(x->err, GESSO_UNSUPPORTED, "the graph's nodes have over %d inputs and outputs", MAX_LINKS);
     n->op = find_operator(p->domain, p->op_type);
     const char *key = n->op ? "" : function_key(x, p->domain, p->op_type, p->overload);
     if (!key) return false;
@@ -113,11 +129,12 @@ static bool index_inputs(indexing *x, const name_scope *s, onnx_node *n) {
     const bool branches = is_operator(n, "If");
     if (branches && p->n_input != 1) return FAIL(x->err, GESSO_BAD_FILE, "%s needs one condition", node_name(n));
     const Pb__Attribute *filling = is_operator(n, "ConstantOfShape") ? find_attribute(n, "value") : NULL;
-    if (!allocate_lists(x, n, p->n_input + (branches ? 2 * p->n_output : filling && filling->t))) return false;
-    if (filling && filling->t) { // becomes one more input, so that it is read like any other tensor
+    const bool fills = filling && filling->t;
+    if (!allocate_lists(x, n, p->n_input + (branches ? 2 * p->n_output : 0) + fills)) return false;
+    if (fills) { // becomes one more input, so that it is read like any other tensor
         onnx_value *v = n->in[p->n_input] = new_value(x, node_name(n));
         if (!v) return false;
-        v->stored = filling->t, v->is_constant_node = true;
+        store_in_node(v, filling->t);
     }
     for (size_t i = 0; i < p->n_input; i++)
         if (!resolve(x, s, p->input[i], node_name(n), &n->in[i])) return false;
@@ -130,7 +147,7 @@ static void link_outputs(indexing *x, const name_scope *s, onnx_node *n) {
     for (int i = 0; i < n->out_count; i++) {
         onnx_value *v = n->out[i] = *n->proto->output[i] ? look_up(x, s, n->proto->output[i]) : NULL;
         if (v && tensor_value && tensor_value->t)
-            v->stored = tensor_value->t, v->is_constant_node = true;
+            store_in_node(v, tensor_value->t);
         else if (v)
             v->producer = n;
     }
@@ -169,6 +186,7 @@ static bool read_port(const Pb__Value *declared, bool is_input, onnx_port *port,
     if (!type->shape || type->shape->n_dim > MAX_RANK)
         return FAIL(err, GESSO_UNSUPPORTED, "the input %s does not state a shape of up to %d axes", declared->name,
                     MAX_RANK);
+    port->value->data_type = type->elem_type;
     port->dims = type->shape->dim;
     port->shape.rank = (int)type->shape->n_dim;
     for (int axis = 0; axis < port->shape.rank; axis++)
@@ -189,7 +207,7 @@ static bool index_inputs_of_model(indexing *x, name_scope *s) {
         if (map_get_name(&stored, g->input[i]->name) != MAP_ABSENT) continue;
         if (!(port->value = define(x, s, g->input[i]->name)) || !read_port(g->input[i], true, port, x->err))
             return false;
-        port->value->input = m->input_count++;
+        m->input_count++;
     }
     return true;
 }

@@ -32,7 +32,8 @@ typedef struct onnx_value {
     const char *name;
     onnx_node *producer;
     Pb__Tensor *stored;
-    int index, input; // the second is -1 unless it is one of the model's inputs
+    int index;
+    int data_type; // of its elements, by ONNX's numbers
 
     bool is_constant_node; // stored there, and not among the initializers
     bool needed;
@@ -116,8 +117,11 @@ float float_attribute(const onnx_node *n, const char *name, float fallback);
 const char *string_attribute(const onnx_node *n, const char *name, const char *fallback);
 // For messages.
 const char *node_name(const onnx_node *n);
+// Of the elements of one output, once those of the inputs are known.
+int result_type(const onnx_node *n, int index);
 
 // The steps of onnx_open.
 bool index_graph(onnx_model *m, gesso_error *err);
 bool sort_and_check_nodes(onnx_model *m, gesso_error *err);
+void find_element_types(onnx_model *m);
 bool catalogue_weights(onnx_model *m, data_files files, gesso_error *err);

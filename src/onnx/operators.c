@@ -113,8 +113,9 @@ numbers known_input(importing *c, int slot) {
 
 numbers listed_attribute(importing *c, const char *name) {
     const Pb__Attribute *a = find_attribute(c->node, name);
-    const int64_t count = !a ? 0 : (int64_t)(a->n_ints ? a->n_ints : a->n_floats);
-    double *at = a ? new_numbers(c, count) : NULL;
+    if (!a) return (numbers){-1};
+    const int64_t count = (int64_t)(a->n_ints ? a->n_ints : a->n_floats);
+    double *at = new_numbers(c, count);
     for (int64_t i = 0; at && i < count; i++) at[i] = a->n_ints ? (double)a->ints[i] : a->floats[i];
     return (numbers){at ? (int)count : -1, at};
 }
@@ -156,8 +157,10 @@ tensor reversed(tensor x, int axis) {
 
 tensor padded(tensor x, int axis, int before, int after, tensor value) {
     shape border = shape_of(x);
-    if ((border.dims[axis] = before)) x = concat(expand(value, border), x, axis);
-    return (border.dims[axis] = after) ? concat(x, expand(value, border), axis) : x;
+    border.dims[axis] = before;
+    if (before) x = concat(expand(value, border), x, axis);
+    border.dims[axis] = after;
+    return after ? concat(x, expand(value, border), axis) : x;
 }
 
 tensor dense_with(tensor x, tensor kernel, tensor bias, op_id op, dense_attrs attrs) {

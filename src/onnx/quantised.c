@@ -7,7 +7,8 @@
 
 enum { SCALE = 1, ZERO, KERNEL_ZERO }; // the slots; the last is a product's
 
-onnx_value *stored_behind(onnx_value *v) {
+// Follows a value back through Identity and casts between floats. NULL unless that ends at a stored tensor.
+static onnx_value *stored_behind(onnx_value *v) {
     while (v && !v->stored && v->producer && passes_floats_on(v->producer)) v = v->producer->in[0];
     return v && v->stored ? v : NULL;
 }
@@ -43,19 +44,8 @@ onnx_value *find_quantised(const onnx_node *user, onnx_value *v, quantisation *q
     return scales_are_stored(before) ? stored_behind(before->in[0]) : NULL;
 }
 
-static int type_of_levels(const onnx_model *m, const onnx_value *v) {
-    while (v->producer && is_operator(v->producer, "Identity")) v = v->producer->in[0];
-    if (v->stored) return v->stored->data_type;
-    if (v->input >= 0)
-        return m->inputs[v->input].dtype == DTYPE_U8   ? ONNX_UINT8
-               : m->inputs[v->input].dtype == DTYPE_I8 ? ONNX_INT8
-                                                       : 0;
-    return is_operator(v->producer, "DynamicQuantizeLinear") ? ONNX_UINT8 : int_attribute(v->producer, "to", 0);
-}
-
-bool level_range(const onnx_model *m, const onnx_node *n, float *least, float *most) {
-    const int stated = int_attribute(n, "output_dtype", 0);
-    const int type = input_of(n, ZERO) ? type_of_levels(m, n->in[ZERO]) : stated ? stated : ONNX_UINT8;
+bool level_range(const onnx_node *quantise, float *least, float *most) {
+    const int type = result_type(quantise, 0);
     *least = type == ONNX_INT8 ? INT8_MIN : 0;
     *most = *least + UINT8_MAX;
     return type == ONNX_INT8 || type == ONNX_UINT8;
@@ -78,6 +68,12 @@ typedef struct {
     float least, most;
 } dequantised;
 
+static float rounded_level(const dequantised *d, float weight, int64_t index) {
+    const float level =
+        nearbyintf(weight / value_at(&d->rounding_scale, index, 1)) + value_at(&d->rounding_zero, index, 0);
+    return fminf(fmaxf(level, d->least), d->most);
+}
+
 static bool make_weights(const deferred_bytes *bytes, void *to, gesso_error *err) {
     const dequantised *d = (const dequantised *)bytes;
     const int64_t count = element_count(&d->stored);
@@ -85,12 +81,7 @@ static bool make_weights(const deferred_bytes *bytes, void *to, gesso_error *err
     tensor_read(&d->stored, 0, count, DTYPE_F32, weights);
     tensor_evict(&d->stored);
     for (int64_t i = 0; i < count; i++) {
-        float level = weights[i];
-        if (d->rounding_scale.count)
-            level =
-                fminf(fmaxf(nearbyintf(level / value_at(&d->rounding_scale, i, 1)) + value_at(&d->rounding_zero, i, 0),
-                            d->least),
-                      d->most);
+        const float level = d->rounding_scale.count ? rounded_level(d, weights[i], i) : weights[i];
         weights[i] = (level - value_at(&d->zero, i, 0)) * value_at(&d->scale, i, 1);
     }
     return true;
@@ -104,13 +95,17 @@ typedef struct {
     gesso_error *err;
 } reading;
 
+// Along which a node's scales and zero points lie. A product's are its outputs'.
+static int axis_of_scales(const onnx_node *n) {
+    if (is_operator(n, "MatMulInteger")) return -1;
+    return is_operator(n, "ConvInteger") ? 0 : int_attribute(n, "axis", 1);
+}
+
 static bool read_per_axis(const reading *r, const onnx_node *n, int slot, per_axis *p) {
     tensor_view view;
     if (!input_of(n, slot)) return true;
     if (!stored_view(r->model, stored_behind(n->in[slot])->stored, r->files, r->owner, &view, r->err)) return false;
-    const int stated = is_operator(n, "MatMulInteger") ? -1
-                       : is_operator(n, "ConvInteger") ? 0
-                                                       : int_attribute(n, "axis", 1);
+    const int stated = axis_of_scales(n);
     const int axis = (int)clamp64(stated < 0 ? stated + r->kernel->rank : stated, -1, r->kernel->rank);
     const int64_t count = element_count(&view);
     if (!view.type.dtype || (count != 1 && (axis < 0 || count != shape_dim(r->kernel, axis))))
@@ -122,25 +117,27 @@ static bool read_per_axis(const reading *r, const onnx_node *n, int slot, per_ax
     return values;
 }
 
+static bool read_scaling(const reading *r, const onnx_node *n, per_axis *scale, per_axis *zero) {
+    if (is_integer_product(n)) return read_per_axis(r, n, KERNEL_ZERO, zero);
+    return read_per_axis(r, n, SCALE, scale) && read_per_axis(r, n, ZERO, zero);
+}
+
 bool dequantised_view(const onnx_model *m, const quantisation *q, data_files files, checkpoint *owner,
                       tensor_view *view, gesso_error *err) {
     const reading r = {m, files, owner, &view->type.shape, err};
     dequantised *d = arena_alloc(&owner->memory, 1, sizeof *d, err);
     if (!d) return false;
     d->stored = *view;
-    if (q->rounded_by && (!dtype_is_float(view->type.dtype) || !level_range(m, q->rounded_by, &d->least, &d->most)))
+    if (q->rounded_by && (!dtype_is_float(view->type.dtype) || !level_range(q->rounded_by, &d->least, &d->most)))
         return FAIL(err, GESSO_UNSUPPORTED, "%s (QuantizeLinear): gesso does not take other than floats to 8 bits",
                     node_name(q->rounded_by));
-    if (is_integer_product(q->by)
-            ? !read_per_axis(&r, q->by, KERNEL_ZERO, &d->zero)
-            : !read_per_axis(&r, q->by, SCALE, &d->scale) || !read_per_axis(&r, q->by, ZERO, &d->zero))
-        return false;
-    if (q->rounded_by && (!read_per_axis(&r, q->rounded_by, SCALE, &d->rounding_scale) ||
-                          !read_per_axis(&r, q->rounded_by, ZERO, &d->rounding_zero)))
+    if (!read_scaling(&r, q->by, &d->scale, &d->zero) ||
+        (q->rounded_by && !read_scaling(&r, q->rounded_by, &d->rounding_scale, &d->rounding_zero)))
         return false;
     d->bytes = (deferred_bytes){make_weights, .size = element_count(view) * sizeof(float), .tensors = 1,
                                 .next = owner->deferred};
     pthread_mutex_init(&d->bytes.lock, NULL);
-    *view = (tensor_view){{DTYPE_F32, LAYOUT_DEFERRED, view->type.shape}, owner->deferred = &d->bytes};
+    owner->deferred = &d->bytes;
+    *view = (tensor_view){{DTYPE_F32, LAYOUT_DEFERRED, view->type.shape}, &d->bytes};
     return true;
 }

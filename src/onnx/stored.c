@@ -95,7 +95,8 @@ static bool find_external(const Pb__Tensor *t, data_files files, bytes *data, ge
     if (offset > file.size || length > file.size - offset)
         return FAIL(err, GESSO_BAD_FILE, "its data file %s is cut off: it has %zu bytes, and ends before the tensor %s",
                     location, file.size, t->name);
-    *data = (bytes){file.data + offset, length ? length : data->size <= file.size - offset ? data->size : 0};
+    if (!length && data->size <= file.size - offset) length = data->size; // zero stands for none stated
+    *data = (bytes){file.data + offset, length};
     return true;
 }
 
@@ -115,12 +116,11 @@ static bool find_bytes(const onnx_model *m, const Pb__Tensor *t, data_files file
                                       t->name, data->size, label_shape(s).chars, size);
 }
 
-static void widen_integers(const Pb__Tensor *t, const uint8_t *from, int32_t *to, int64_t count) {
-    const int size = TYPES[t->data_type].size, spare_bits = 32 - 8 * size;
-    const bool is_signed = t->data_type == ONNX_INT16;
+// For the integers of 16 bits, which have no dtype.
+static void widen_shorts(const Pb__Tensor *t, const uint8_t *from, int32_t *to, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
-        const uint32_t bits = (uint32_t)read_little_endian(from + i * size, size);
-        to[i] = is_signed ? (int32_t)(bits << spare_bits) >> spare_bits : (int32_t)bits;
+        const uint16_t bits = (uint16_t)read_little_endian(from + i * sizeof bits, sizeof bits);
+        to[i] = t->data_type == ONNX_INT16 ? (int16_t)bits : bits;
     }
 }
 
@@ -130,12 +130,15 @@ bool stored_literal(onnx_model *m, const Pb__Tensor *t, data_files files, tensor
     *out = (tensor_view){{dtype_is_float(from) ? DTYPE_F32 : DTYPE_I32}};
     if (!find_bytes(m, t, files, &out->type.shape, &data, err)) return false;
     uint8_t *listed = data.data ? NULL : arena_alloc(&m->memory, data.size, 1, err);
-    if (listed) unlist(t, listed), data.data = listed;
+    if (listed) {
+        unlist(t, listed);
+        data.data = listed;
+    }
     if (!data.data || !(out->data = arena_alloc(&m->memory, type_bytes(&out->type), 1, err))) return false;
     if (from)
         dtype_convert(out->type.dtype, out->data, from, data.data, element_count(out));
     else
-        widen_integers(t, data.data, out->data, element_count(out));
+        widen_shorts(t, data.data, out->data, element_count(out));
     return true;
 }
 

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cli.onnx_files import evaluate, graph, node, ops_of, save
+from tests.cli.onnx_files import FLOAT, evaluate, graph, node, ops_of, save
 from tests.cli.support import assert_agrees, run
 from tools import onnx_nodes
+from tools.program import gesso
 from tools.seeded import ROOT, values
 
 NODE_TESTS = Path("/usr/share/libonnx-testdata/data/node")
@@ -151,15 +152,46 @@ def test_a_pool_that_rounds_up_takes_a_picture_smaller_than_its_window():
 
 
 @pytest.mark.parametrize(
+    ("attributes", "expected"),
+    [
+        ({"auto_pad": "SAME_UPPER"}, [1, 10, 0, 0, 2, 20, 0, 0, 3, 30]),
+        ({"auto_pad": "SAME_LOWER"}, [1, 10, 0, 0, 2, 20, 0, 0, 3, 30]),
+        ({"output_shape": [12]}, [1, 10, 0, 0, 2, 20, 0, 0, 3, 30, 0, 0]),
+    ],
+)
+def test_a_transposed_convolution_whose_stride_is_longer_than_its_kernel(attributes, expected):
+    """The expected values are ONNX Runtime's."""
+    x, spread = np.float32([[[1, 2, 3]]]), node("ConvTranspose", "x w", strides=[4], **attributes)
+    model = save(graph([spread], {"x": x}, {"w": np.float32([[[1, 10]]])}))
+    assert evaluate(model, x=x)["y"].ravel().tolist() == expected
+
+
+@pytest.mark.parametrize("x", [np.array([0, 1, 7, 300]), np.float32([0, 0.5, 7.5, 100])], ids=["integers", "floats"])
+def test_cast_like_follows_the_type_of_an_input_a_stored_tensor_or_a_result(x):
+    kinds = {"given": bool, "stored": bool, "compared": bool, "byte": np.uint8, "sizes": np.int64}
+    nodes = [node("Equal", "x x", "same"), node("Transpose", "same", "compared"), node("Shape", "x", "sizes")]
+    for like in kinds:
+        nodes += [node("CastLike", f"x {like}", f"like_{like}"), node("Cast", f"like_{like}", f"y_{like}", to=FLOAT)]
+    inputs, stored = {"x": x, "given": np.array([True])}, {"stored": [True], "byte": np.uint8(1)}
+    model = save(graph(nodes, inputs, stored, " ".join(f"y_{like}" for like in kinds)))
+    gesso("compile", "-m", model, "-o", "a.gesso")
+    for source in (model, "a.gesso"):
+        actual = evaluate(source, **inputs)
+        assert all(np.array_equal(actual[f"y_{like}"], x.astype(kind)) for like, kind in kinds.items())
+
+
+@pytest.mark.parametrize(
     ("refused", "words"),
     [
         (node("Split", "x pair", "y z", axis=2), "must add up to 6"),
         (node("Split", "x triple", "y z", axis=2), "a size for each output"),
         (node("Resize", "x box ones", coordinate_transformation_mode="tf_crop_and_resize"), "cropping"),
         (node("com.microsoft.MultiHeadAttention", "x k k", num_heads=2, unidirectional=1), "of two lengths"),
+        (node("GatherND", "x endless", batch_dims=1), "the index does not fit"),
     ],
 )
 def test_a_node_is_refused_rather_than_run_with_another_meaning(refused, words):
     stored = {"pair": [2, 3], "triple": [2, 3, 1], "box": np.float32([0, 0, 0.5, 1, 1, 1]), "ones": np.ones(3, "f")}
+    stored["endless"] = np.zeros((0, 2**31 - 1), np.int64)
     done = run("bench", "-m", save(graph([refused], {"x": X, "k": K}, stored)), "--runs", 1)
     assert done.returncode in (1, 2) and words in done.stderr

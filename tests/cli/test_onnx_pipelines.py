@@ -71,17 +71,8 @@ def test_an_engine_needs_no_onnx_file_and_is_refitted_from_one(export_of):
     shutil.rmtree(other)
     assert relative_error(final_latents("a.gesso", *PICTURE), EXPECTED["picture"]) > 0.1
     for part in ("text_encoder", "unet"):
-        gesso(
-            "refit",
-            "-m",
-            "a.gesso",
-            "--part",
-            part,
-            "--weights",
-            export_of("traced") / part / "model.onnx",
-            "-o",
-            "a.gesso",
-        )
+        weights = export_of("traced") / part / "model.onnx"
+        gesso("refit", "-m", "a.gesso", "--part", part, "--weights", weights, "-o", "a.gesso")
     assert_agrees(final_latents("a.gesso", *PICTURE), EXPECTED["picture"])
 
 
