@@ -3,7 +3,9 @@
 
 #include "ir/layers.h"
 
-enum { MAX_LEVELS = 8, MAX_LAYERS = 7, MAX_WIDTH = 1 << 16, MAX_SURVEYED = MAX_LEVELS * (MAX_LAYERS + 1) * 2 + 1 };
+// The most that a config may ask for.
+enum { MAX_LEVELS = 8, MAX_LAYERS = 7, MAX_WIDTH = 1 << 16, MAX_TABLE_ROWS = 1 << 22, MAX_SAMPLE_SIDE = 8192 };
+enum { MAX_SURVEYED = MAX_LEVELS * (MAX_LAYERS + 1) * 2 + 1 }; // two norms in each resnet, and one at the end
 
 // Lets a stack of layers be built twice, the second time with the first's GroupNorm statistics.
 typedef struct {

@@ -27,8 +27,8 @@ static bool read_ranges(calibration_table *t, const json_t *list, calibrated_lay
 
 static bool read_layer(calibration_table *t, json_t *entry, calibrated_layer *l, gesso_error *err) {
     const char *part = string_at(entry, "part"), *weight = string_at(entry, "weight"), *key;
-    const json_t *ranges = json_object_get(entry, "ranges"), *in_int8 = json_object_get(entry, "int8"),
-                 *smoothing = json_object_get(entry, "smoothing");
+    const json_t *ranges = json_object_get(entry, "ranges"), *in_int8 = json_object_get(entry, "int8");
+    const json_t *smoothing = json_object_get(entry, "smoothing");
     const double share = json_is_number(smoothing) ? json_number_value(smoothing) : -1;
     if (!*part || !*weight || !ranges || !json_is_boolean(in_int8) || share < 0 || share > 1)
         return FAIL(err, GESSO_BAD_FILE,

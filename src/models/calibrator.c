@@ -34,18 +34,23 @@ static float input_element(const op_call *call, int64_t row, int64_t channel, in
     return call->attrs.dense.act ? (float)apply_activation(call->attrs.dense.act, y) : y;
 }
 
+// Reservoir sampling, with Knuth's linear congruential generator. A place past the sample's end leaves the row out.
+static int64_t place_in_sample(calibrator *c, int64_t rows_seen) {
+    c->dice = c->dice * 6364136223846793005u + 1442695040888963407u;
+    return rows_seen < SAMPLE_ROWS ? rows_seen : (int64_t)(c->dice >> 16) % (rows_seen + 1);
+}
+
 static void observe(calibrator *c, watched_layer *l, const op_call *call) {
     const int64_t channels = joined_channels(call), rows = row_count(call->in), pixels = rows / extent(call->in, 0);
     const bool is_plain =
         !present(&call->in[DENSE_TAIL]) && !present(&call->in[DENSE_AFFINE]) && !call->attrs.dense.act;
+    const float *x = call->in->data;
     for (int64_t row = 0; row < rows; row++, l->rows_seen++) {
-        c->dice = c->dice * 6364136223846793005u + 1442695040888963407u;
-        const int64_t place = l->rows_seen < SAMPLE_ROWS ? l->rows_seen : (int64_t)(c->dice >> 16) % (l->rows_seen + 1);
-        const float *affine = call->in[DENSE_AFFINE].data,
-                    *x = (const float *)call->in->data + row * channels * is_plain;
+        const int64_t place = place_in_sample(c, l->rows_seen);
+        const float *affine = call->in[DENSE_AFFINE].data;
         if (affine) affine += row / pixels * 2 * channels;
         for (int64_t i = 0; i < channels; i++) {
-            const float value = is_plain ? x[i] : input_element(call, row, i, channels, affine);
+            const float value = is_plain ? x[row * channels + i] : input_element(call, row, i, channels, affine);
             if (fabsf(value) > l->ranges[i]) l->ranges[i] = fabsf(value);
             if (place < SAMPLE_ROWS) l->sample[place * channels + i] = value;
         }
@@ -116,8 +121,10 @@ static bool watch_layer(calibrator *c, const weight_set *set, const stored_weigh
     const int64_t inputs = w->type.shape.dims[1];
     float *room = arena_alloc(&c->memory, (1 + SAMPLE_ROWS) * inputs, sizeof(float), err);
     watched_layer *layers = room ? arena_grow(&c->memory, c->layers, c->count, sizeof *layers, err) : NULL;
-    if (layers) (c->layers = layers)[c->count++] = (watched_layer){set, w, room, room + inputs};
-    return layers;
+    if (!layers) return false;
+    c->layers = layers;
+    layers[c->count++] = (watched_layer){set, w, room, room + inputs};
+    return true;
 }
 
 bool calibrator_watch(calibrator *c, const model *m, gesso_error *err) {

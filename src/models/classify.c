@@ -88,7 +88,8 @@ file_role classify(const checkpoint *file) {
         if (whole_unet && !KINDS[i].beside_unet) continue;
         const bool embedding = same_string(KINDS[i].kind, "embedding");
         if (!has_mark(file, KINDS[i].marks) && !(embedding && of_vectors)) continue;
-        const family *made_for = KINDS[i].beside_unet ? NULL : embedding ? of_vectors : family_of_keys(file);
+        const family *made_for = NULL;
+        if (!KINDS[i].beside_unet) made_for = embedding ? of_vectors : family_of_keys(file);
         return (file_role){KINDS[i].kind, KINDS[i].title, KINDS[i].advice, made_for};
     }
     return role_of_model(file, &l);

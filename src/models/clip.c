@@ -50,8 +50,8 @@ static void build(scope root, const void *settings, const tensor *inputs) {
 }
 
 void clip_read_config(config *c, bool projected, clip_config *clip) {
-    clip->vocabulary = config_int(c, "vocab_size", CLIP_VOCABULARY, 1, 1 << 22);
-    clip->positions = config_int(c, "max_position_embeddings", 77, 3, CLIP_MAX_POSITIONS);
+    clip->vocabulary = config_int(c, "vocab_size", CLIP_VOCABULARY, 1, MAX_TABLE_ROWS);
+    clip->positions = config_int(c, "max_position_embeddings", CLIP_POSITIONS, 3, CLIP_MAX_POSITIONS);
     clip->width = config_int(c, "hidden_size", 512, 1, MAX_WIDTH);
     clip->inner_width = config_int(c, "intermediate_size", 2048, 1, MAX_WIDTH);
     clip->layers = config_int(c, "num_hidden_layers", 12, 1, CLIP_MAX_LAYERS);
@@ -61,7 +61,7 @@ void clip_read_config(config *c, bool projected, clip_config *clip) {
     clip->act = config_choice(c, "hidden_act", CHOICES("quick_gelu", "gelu")) ? ACT_GELU : ACT_QUICK_GELU;
     clip->epsilon = (float)config_number(c, "layer_norm_eps", 1e-5, 0, 1);
     // Published configs say 2 by mistake, which transformers takes to mean the largest id.
-    clip->end_token = config_int(c, "eos_token_id", 49407, 0, 1 << 22);
+    clip->end_token = config_int(c, "eos_token_id", CLIP_VOCABULARY - 1, 0, MAX_TABLE_ROWS);
     if (clip->end_token == 2) clip->end_token = -1;
 }
 

@@ -7,7 +7,8 @@
 #define CLIP_LAYER_PREFIX "text_model.encoder.layers."
 #define CLIP_ABSENT_LAYERS "_absent_layers" // a key of ours in its config
 
-enum { CLIP_MAX_POSITIONS = 1024, CLIP_MAX_LAYERS = 256, CLIP_VOCABULARY = 49408 };
+enum { CLIP_MAX_POSITIONS = 1024, CLIP_MAX_LAYERS = 256 };
+enum { CLIP_VOCABULARY = 49408, CLIP_POSITIONS = 77 }; // of the published encoders
 
 typedef struct {
     int vocabulary, positions, width, inner_width, layers, heads;

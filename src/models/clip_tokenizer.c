@@ -29,8 +29,9 @@ static json_t *number_tokens(bytes merges) {
         if (c > ' ') text_append(&spelling, &c, 1);
         if (c == '\n' && spelling.length) add_token(ids, &spelling);
     }
-    for (int i = 0; i < 2; i++) {
-        text_printf(&spelling, "<|%softext|>", i ? "end" : "start");
+    static const char *const MARKS[] = {"<|startoftext|>", "<|endoftext|>"};
+    for (size_t i = 0; i < COUNT_OF(MARKS); i++) {
+        text_printf(&spelling, "%s", MARKS[i]);
         add_token(ids, &spelling);
     }
     const bool failed = spelling.failed;

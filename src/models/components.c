@@ -3,13 +3,12 @@
 #include "base/text.h"
 #include "models/config.h"
 #include "models/dialect.h"
+#include "models/family.h"
 
 #define EMA_PREFIX "model_ema."
 #define TEXT_MARKS                                                                                                     \
     CHOICES("token_embedding.weight", "text_model.embeddings.token_embedding.weight",                                  \
             "embeddings.token_embedding.weight")
-
-enum { SDXL_SECOND_WIDTH = 1280 };
 
 static const char *const LEFTOVERS[] = {
     EMA_PREFIX, "alphas_cumprod", "betas",     "log_one_minus_",   "posterior_",         "sqrt_",        "logvar",
@@ -51,7 +50,7 @@ static bool first_is_second(const checkpoint *file, const file_layout *l) {
     const char *text = l->prefixes[PART_TEXT_ENCODER], *unet = l->prefixes[PART_UNET];
     if (!text || l->prefixes[PART_TEXT_ENCODER_2]) return false;
     if (!unet)
-        return weight_size(&find_weight_like(file, text, "token_embedding.weight")->view, 1) == SDXL_SECOND_WIDTH;
+        return weight_size(&find_weight_like(file, text, "token_embedding.weight")->view, 1) == OPEN_CLIP_G_WIDTH;
     return find_prefix(file, CHOICES(unet), CHOICES("label_emb.0.0.weight", "add_embedding.linear_1.weight")) &&
            find_weight(file, "%stoken_embedding.weight", text);
 }
@@ -60,7 +59,9 @@ static bool first_is_second(const checkpoint *file, const file_layout *l) {
 static const tensor_view *find_average(const checkpoint *file, const char *name) {
     weight_name flat = name_weight(EMA_PREFIX "diffusion_model%s", name);
     char *to = flat.chars + strlen(EMA_PREFIX);
-    for (const char *from = to; (*to = *from); from++) to += *from != '.';
+    for (const char *from = to; *from; from++)
+        if (*from != '.') *to++ = *from;
+    *to = 0;
     return find_weight(file, "%s", flat.chars);
 }
 

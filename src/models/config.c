@@ -112,7 +112,10 @@ static bool means(const json_t *value, const json_t *wanted) {
 
 void config_expect(config *c, const char *expected) {
     json_t *settings = json_literal(expected), *wanted;
-    if (!settings && !c->failed) c->failed = !FAIL_MEMORY(c->err);
+    if (!settings && !c->failed) {
+        (void)FAIL_MEMORY(c->err);
+        c->failed = true;
+    }
     const char *key;
     json_object_foreach(settings, key, wanted) {
         if (config_get(c, key) && !means(config_get(c, key), wanted))

@@ -57,7 +57,7 @@ static bool list_networks(const model *m, json_t *index) {
 static bool write_index(const model *m, document_set *out, gesso_error *err) {
     json_t *own = documents_parse(out, INDEX_DOCUMENT, err);
     if (!own) return false;
-    json_t *index = family_index(m->family, m->unet.in_channels == 2 * m->unet.out_channels + 1);
+    json_t *index = family_index(m->family, unet_inpaints(&m->unet));
     if (((json_object_update_new(index, own) == 0 && list_networks(m, index)) || FAIL_MEMORY(err)) &&
         list_scheduler(index, out, "scheduler", err) && list_scheduler(index, out, "low_res_scheduler", err))
         return documents_replace(out, INDEX_DOCUMENT, index, err);

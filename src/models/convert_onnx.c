@@ -28,15 +28,25 @@ static export_style style_of(const conversion *c, part_id id) {
     return style;
 }
 
+static int data_type_of(const port *p) {
+    if (p->dtype == DTYPE_F32) return ONNX_FLOAT;
+    return same_string(p->name, "class_labels") ? ONNX_INT64 : ONNX_INT32;
+}
+
+static const char *word_for_axis(int64_t kind) {
+    switch (kind) {
+    case ANY_HEIGHT: return "height";
+    case ANY_WIDTH: return "width";
+    case ANY_LENGTH: return "sequence";
+    default: return "batch";
+    }
+}
+
 static exported_input declare(const port *p, bool is_first, arena *memory, gesso_error *err) {
-    const bool labels = same_string(p->name, "class_labels");
-    exported_input declared = {p->dtype == DTYPE_F32 ? ONNX_FLOAT : labels ? ONNX_INT64 : ONNX_INT32};
+    exported_input declared = {data_type_of(p)};
     for (int axis = 0; axis < p->shape.rank; axis++) {
         const int64_t kind = p->shape.dims[axis];
-        const char *word = kind == ANY_HEIGHT   ? "height"
-                           : kind == ANY_WIDTH  ? "width"
-                           : kind == ANY_LENGTH ? "sequence"
-                                                : "batch";
+        const char *word = word_for_axis(kind);
         const bool shared = is_first || kind == ANY_BATCH || kind == ANY_LENGTH;
         if (kind < 0) declared.axes[axis] = shared ? word : arena_format(memory, err, "%s_%s", p->name, word);
     }
@@ -82,7 +92,7 @@ static bool rewrite_index(const model *m, document_set *documents, gesso_error *
     if (!documents_find(documents, INDEX_DOCUMENT)) return true;
     json_t *index = documents_parse(documents, INDEX_DOCUMENT, err);
     if (!index) return false;
-    const bool inpaints = m->unet.in_channels == 2 * m->unet.out_channels + 1;
+    const bool inpaints = unet_inpaints(&m->unet);
     const weight_name class_name = name_weight("%s%s", m->family->raw_states ? "ORT" : "Onnx",
                                                inpaints ? m->family->inpainting_pipeline : m->family->pipeline);
     json_object_del(index, PARTS[PART_VAE_DECODER].component);
@@ -126,9 +136,10 @@ static bool write_folder(const conversion *c, const document_set *documents, con
 
 static bool write_one(const conversion *c, const char *path) {
     const model_part *part = model_find_part((model *)c->model, c->options->part, c->err);
-    const part_id id = part ? (part_id)(part - c->model->parts) : 0;
+    if (!part) return false;
+    const part_id id = (part_id)(part - c->model->parts);
     file_path data_name;
-    return part && path_format(&data_name, c->err, "%s.data", path_basename(path)) &&
+    return path_format(&data_name, c->err, "%s.data", path_basename(path)) &&
            write_part(c, id, path, data_name.chars, false) &&
            check_loads(c, path, PARTS[is_controlnet(id) ? PART_CONTROLNET : id].name);
 }

@@ -74,15 +74,17 @@ static bool stage_text_encoder(const model *m, part_id id, staging *s, gesso_err
     return add_renamed(id, kind->open_clip ? &s->fused[id] : t, kind->open_clip, kind->prefix, &s->file, err);
 }
 
+static const char *prefix_of(const model *m, part_id id) {
+    if (id == PART_UNET) return UNET_PREFIX;
+    if (id == PART_CONTROLNET) return CONTROL_PREFIX;
+    return lone_component(m) == id ? "" : VAE_PREFIX;
+}
+
 static bool stage_component(const model *m, part_id id, staging *s, gesso_error *err) {
     if (!export_component(m, id, true, &s->exported[id], err)) return false;
     if (is_text_encoder(id)) return stage_text_encoder(m, id, s, err);
     if (id > PART_CONTROLNET) return FAIL(err, GESSO_UNSUPPORTED, "a single file has room for one ControlNet");
-    const char *prefix = id == PART_UNET           ? UNET_PREFIX
-                         : id == PART_CONTROLNET   ? CONTROL_PREFIX
-                         : lone_component(m) == id ? ""
-                                                   : VAE_PREFIX;
-    return add_renamed(id, &s->exported[id], true, prefix, &s->file, err);
+    return add_renamed(id, &s->exported[id], true, prefix_of(m, id), &s->file, err);
 }
 
 static bool add_markers(const model *m, checkpoint *file, gesso_error *err) {

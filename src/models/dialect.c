@@ -45,7 +45,8 @@ static bool add_text_weight(checkpoint *to, const char *name, const tensor_view 
 bool translate_name(const name_map *names, part_id part, const char *name, const tensor_view *view, checkpoint *to,
                     gesso_error *err) {
     const weight_name canonical = canonical_name(part, name_map_apply(names, name).chars);
-    return (is_text_encoder(part) ? add_text_weight : checkpoint_add)(to, canonical.chars, view, err);
+    if (is_text_encoder(part)) return add_text_weight(to, canonical.chars, view, err);
+    return checkpoint_add(to, canonical.chars, view, err);
 }
 
 bool translate_names(part_id part, const checkpoint *from, checkpoint *to, gesso_error *err) {

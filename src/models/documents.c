@@ -4,6 +4,8 @@
 
 #include <stdlib.h>
 
+const char *const PIPELINE_DOCUMENTS[] = {INDEX_DOCUMENT, SCHEDULER_DOCUMENT, LOW_RES_DOCUMENT};
+
 const document *documents_find(const document_set *set, const char *name) {
     for (int i = 0; i < set->count; i++)
         if (same_string(set->items[i].name, name)) return &set->items[i];
@@ -26,13 +28,14 @@ json_t *documents_parse(const document_set *set, const char *name, gesso_error *
     const document *d = documents_find(set, name);
     if (d) return json_read_object(d->content, d->path, err);
     json_t *empty = json_object();
-    return empty || FAIL_MEMORY(err) ? empty : NULL;
+    return empty ? empty : NULL_AFTER(FAIL_MEMORY(err));
 }
 
 bool documents_replace(document_set *set, const char *name, json_t *root, gesso_error *err) {
     char *dumped = json_print(root, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
     json_decref(root);
-    const char *kept = dumped || FAIL_MEMORY(err) ? arena_format(&set->memory, err, "%s\n", dumped) : NULL;
+    if (!dumped) return FAIL_MEMORY(err);
+    const char *kept = arena_format(&set->memory, err, "%s\n", dumped);
     free(dumped);
     const document *old = documents_find(set, name);
     return kept && documents_put(set, name, old ? old->path : name, (bytes){(const uint8_t *)kept, strlen(kept)}, err);

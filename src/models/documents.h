@@ -8,6 +8,9 @@
 #define SCHEDULER_DOCUMENT "scheduler/scheduler_config.json"
 #define LOW_RES_DOCUMENT "low_res_scheduler/scheduler_config.json"
 
+// Those that belong to no part.
+extern const char *const PIPELINE_DOCUMENTS[3];
+
 typedef struct {
     const char *name; // as in a diffusers pipeline
     const char *path; // for messages

@@ -37,11 +37,15 @@ void embeddings_free(embedding_list *list) {
     arena_free(&list->memory);
 }
 
-// Steps over one character, and returns it in lower case. A byte that is not UTF-8 stands for itself.
+// Steps over one character, and returns it in lower case. A byte that is not UTF-8 gives its negative.
 static int32_t next_character(const char **at) {
     int32_t code;
     const utf8proc_ssize_t length = utf8proc_iterate((const utf8proc_uint8_t *)*at, -1, &code);
-    if (length < 1) return -(uint8_t) * (*at)++;
+    if (length < 1) {
+        const uint8_t byte = (uint8_t)(*at)[0];
+        *at += 1;
+        return -byte;
+    }
     *at += length;
     return utf8proc_tolower(code);
 }
@@ -69,7 +73,9 @@ text_embedding *embedding_named_in(const embedding_list *list, const char *words
         const bool in_word = is_in_word(next_character(&at));
         for (int i = 0; i < list->count && !(in_word && after_word); i++) {
             const char *end = after_name(where->start, list->items[i].name);
-            if (end && end > where->end) longest = &list->items[i], where->end = end;
+            if (!end || end <= where->end) continue;
+            longest = &list->items[i];
+            where->end = end;
         }
         after_word = in_word;
     }

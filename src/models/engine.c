@@ -27,8 +27,9 @@ bool engine_open(model_source *s, gesso_error *err) {
     for (part_id id = 0; id < PART_COUNT; id++) s->engines[id] = s->file;
     const char *name;
     json_t *entry;
-    json_object_foreach(json_object_get(s->manifest, "documents"), name,
-                        entry) if (!engine_add_document(s, s->file, name, entry, err)) return false;
+    json_object_foreach(json_object_get(s->manifest, "documents"), name, entry) {
+        if (!engine_add_document(s, s->file, name, entry, err)) return false;
+    }
     return true;
 }
 
@@ -50,15 +51,25 @@ const char *engine_origin(const model_source *s) {
     return string_at(s->manifest, "origin");
 }
 
+static const char *const LAYOUT_NAMES[] = {
+    [LAYOUT_PLAIN] = "plain", [LAYOUT_PANELS] = "panels", [LAYOUT_QUADS] = "quads"};
+
+const char *engine_layout_name(layout stored) {
+    return LAYOUT_NAMES[stored];
+}
+
+static layout layout_named(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(LAYOUT_NAMES); i++)
+        if (same_string(name, LAYOUT_NAMES[i])) return (layout)i;
+    return LAYOUT_PLAIN;
+}
+
 static bool read_weight(bytes file, const char *name, const json_t *entry, tensor_view *view, gesso_error *err) {
     tensor_type *type = &view->type;
     bytes blob;
     if (!engine_find_blob(file, entry, &blob, err)) return false;
     type->dtype = dtype_named(string_at(entry, "type"));
-    const char *named = string_at(entry, "layout");
-    type->layout = same_string(named, "panels")  ? LAYOUT_PANELS
-                   : same_string(named, "quads") ? LAYOUT_QUADS
-                                                 : LAYOUT_PLAIN;
+    type->layout = layout_named(string_at(entry, "layout"));
     view->data = (void *)blob.data;
     return (json_to_shape(json_object_get(entry, "shape"), &type->shape) && type_bytes(type) == blob.size) ||
            FAIL(err, GESSO_BAD_FILE, "the engine is damaged: the size of %s does not fit its shape", name);

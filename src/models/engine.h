@@ -13,6 +13,9 @@ bool engine_read_tensors(const model_source *s, part_id part, checkpoint *tensor
 // Reads every weight of a part, and compares it with its checksum.
 bool engine_verify(const model_source *s, part_id part, gesso_error *err);
 
+// As a manifest spells it.
+const char *engine_layout_name(layout stored);
+
 // For a source that is no engine, these give nothing.
 const json_t *engine_part(const model_source *s, part_id part);
 dtype engine_precision(const model_source *s, part_id part);

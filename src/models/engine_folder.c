@@ -36,7 +36,8 @@ static void visit(void *state, const char *name) {
     bool taken = false;
     if (file_kind_of(file) == FILE_ENGINE) {
         json_t *manifest = engine_read_manifest(file, g->err);
-        if (!manifest || !take_parts(g, manifest, file, &taken)) g->failed = !FAIL_WITHIN(g->err, "%s", path.chars);
+        g->failed = !manifest || !take_parts(g, manifest, file, &taken);
+        if (g->failed) error_prefix(g->err, "%s", path.chars);
         json_decref(manifest);
     }
     if (!taken) file_unmap(file);

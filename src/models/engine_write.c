@@ -18,7 +18,7 @@ typedef struct {
 
 // Gives `value` to `parent`, and returns it on loan.
 static json_t *put(json_t *parent, const char *key, json_t *value, gesso_error *err) {
-    return json_object_set_new(parent, key, value) == 0 || FAIL_MEMORY(err) ? value : NULL;
+    return json_object_set_new(parent, key, value) == 0 ? value : NULL_AFTER(FAIL_MEMORY(err));
 }
 
 static bool put_text(json_t *parent, const char *key, text *value, gesso_error *err) {
@@ -48,10 +48,7 @@ static bool put_profile(json_t *part, const network *n, gesso_error *err) {
 static bool write_weight(compilation *c, const weight_set *set, const stored_weight *w, json_t *weights) {
     const bytes blob = {c->buffer, type_bytes(&w->type)};
     json_t *entry = json_pack("{s:s, s:s, s:o}", "type", dtype_name(w->type.dtype), "layout",
-                              w->type.layout == LAYOUT_PANELS  ? "panels"
-                              : w->type.layout == LAYOUT_QUADS ? "quads"
-                                                               : "plain",
-                              "shape", json_from_shape(&w->type.shape));
+                              engine_layout_name(w->type.layout), "shape", json_from_shape(&w->type.shape));
     if (!put(weights, w->name, entry, c->err) || !may_continue(c->observer, c->err) ||
         !weight_store(set, w, c->buffer, c->threads, c->err) || !engine_add_blob(&c->file, blob, entry, c->err))
         return false;

@@ -1,3 +1,4 @@
+// Writes a model as an engine, as docs/engine-format.md describes it.
 #pragma once
 
 #include "models/model.h"

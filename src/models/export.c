@@ -71,6 +71,14 @@ static bool is_convolution(const model *m, part_id part, const char *name, bool 
                                       (projection && !u->linear_projection));
 }
 
+static bool export_weight_as(const weight_set *set, const stored_weight *w, const tensor_view *view, checkpoint *to,
+                             gesso_error *err) {
+    if (w->patches || view->type.layout == LAYOUT_QUADS) return add_patched(to, set, w, view->type.shape, err);
+    // The writer evicts what it has read, which a refitted weight would not survive.
+    if (w->replacement) return join(to, w->name, view->type.shape, view, 1, false, err);
+    return checkpoint_add(to, w->name, view, err);
+}
+
 static bool export_part(const model *m, part_id id, bool original, checkpoint *to, gesso_error *err) {
     const weight_set *set = &m->parts[id].weights;
     for (const stored_weight *w = set->items; w < set->items + set->count; w++) {
@@ -78,11 +86,7 @@ static bool export_part(const model *m, part_id id, bool original, checkpoint *t
         shape *s = &view.type.shape;
         *s = w->type.shape;
         if (s->rank == 2 && is_convolution(m, id, w->name, original)) *s = SHAPE(s->dims[0], s->dims[1], 1, 1);
-        // The writer evicts what it has read, which a refitted weight would not survive.
-        const bool ok = w->patches || view.type.layout == LAYOUT_QUADS ? add_patched(to, set, w, *s, err)
-                        : w->replacement                               ? join(to, w->name, *s, &view, 1, false, err)
-                                                                       : checkpoint_add(to, w->name, &view, err);
-        if (!ok) return false;
+        if (!export_weight_as(set, w, &view, to, err)) return false;
     }
     return true;
 }

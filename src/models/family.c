@@ -33,8 +33,6 @@ const family FAMILIES[FAMILY_COUNT] = {
                          .beta_start = 0.0001, .beta_end = 0.02, .prediction = "v_prediction"},
 };
 
-enum { CLIP_L_WIDTH = 768, OPEN_CLIP_H_WIDTH = 1024, OPEN_CLIP_G_WIDTH = 1280 };
-
 const family *family_named(const char *name) {
     for (const family *f = FAMILIES; f < FAMILIES + FAMILY_COUNT; f++)
         if (same_string(f->name, name)) return f;
@@ -61,7 +59,8 @@ static bool is_refiner(const json_t *unet, const json_t *second_text) {
 
 static int detect(const json_t *unet, const json_t *text, const json_t *second_text) {
     const bool gelu = same_string(string_at(text, "hidden_act"), "gelu");
-    if (!json_object_size(unet)) return json_object_size(second_text) ? FAMILY_SDXL : gelu ? FAMILY_SD2 : FAMILY_SD1;
+    if (!json_object_size(unet) && json_object_size(second_text)) return FAMILY_SDXL;
+    if (!json_object_size(unet)) return gelu ? FAMILY_SD2 : FAMILY_SD1;
     if (*string_at(unet, "addition_embed_type")) return is_refiner(unet, second_text) ? FAMILY_REFINER : FAMILY_SDXL;
     if (int_at(unet, "num_class_embeds")) return FAMILY_UPSCALER;
     const bool like_sd2 = json_is_true(json_object_get(unet, "use_linear_projection")) ||

@@ -8,6 +8,9 @@
 typedef enum { ID_HEIGHT, ID_WIDTH, ID_CROP, ID_AESTHETIC_SCORE } time_id;
 enum { MAX_TIME_IDS = 6, TIME_ID_WIDTH = 256 };
 
+// Of the published text encoders.
+enum { CLIP_L_WIDTH = 768, OPEN_CLIP_H_WIDTH = 1024, OPEN_CLIP_G_WIDTH = 1280 };
+
 typedef struct {
     const char *prefix; // of its names in a single file; NULL if the family does without this encoder
     bool open_clip;     // it has OpenCLIP's names, activation and padding

@@ -27,7 +27,8 @@ static void give_the_rest(scope root, const imported_part *p, const tensor *outp
 
 int last_state_output(const onnx_model *graph) {
     const int named = output_named(graph, "last_hidden_state");
-    return named >= 0 ? named : output_named(graph, "text_embeds") == 0 && graph->output_count > 1;
+    if (named >= 0) return named;
+    return output_named(graph, "text_embeds") == 0 && graph->output_count > 1 ? 1 : 0;
 }
 
 static tensor with_embeddings(tensor tokens, const void *argument) {
@@ -126,8 +127,8 @@ static void give_denoiser_inputs(const unet_inputs *in, tensor *given) {
 // Tracing freezes each upsampling at twice the size, which fits the next skip only where every halving was exact.
 static void explain_size(const imported_part *p, tensor sample, gesso_error *err) {
     const int64_t step = (int64_t)p->pixels_per_cell << min64(onnx_count_nodes(p->graph, "Resize"), MAX_LEVELS);
-    const int64_t width = (int64_t)dim(sample, 3) * p->pixels_per_cell,
-                  height = (int64_t)dim(sample, 2) * p->pixels_per_cell;
+    const int64_t width = (int64_t)dim(sample, 3) * p->pixels_per_cell;
+    const int64_t height = (int64_t)dim(sample, 2) * p->pixels_per_cell;
     if (err->status != GESSO_INVALID_ARGUMENT || (width % step == 0 && height % step == 0)) return;
     error_set(err, GESSO_INVALID_ARGUMENT,
               "this export takes only sides that are multiples of %lld pixels, and so not %lldx%lld; the nearest sizes "
@@ -168,14 +169,18 @@ unet_features imported_controlnet(scope m, const controlnet_config *c, const une
     return f;
 }
 
+// Of the ports that have free axes beside the batch.
+static input_role role_of_port(const network *n, const port *ours) {
+    if (ours == n->inputs) return INPUT_MAIN;
+    if (ours->length) return INPUT_CONDITIONS + CONTEXT;
+    return ours->in_pixels ? INPUT_HINT : INPUT_UNKNOWN;
+}
+
 void imported_replace(const imported_part *p, network *n) {
     if (is_text_encoder(p->id)) n->build = build_text_encoder;
     if (is_vae(p->id)) n->build = p->id == PART_VAE_ENCODER ? build_encoder : build_decoder;
     for (port *ours = n->inputs; ours < n->inputs + n->input_count; ours++) {
-        const input_role role = ours == n->inputs ? INPUT_MAIN
-                                : ours->length    ? INPUT_CONDITIONS + CONTEXT
-                                : ours->in_pixels ? INPUT_HINT
-                                                  : INPUT_UNKNOWN;
+        const input_role role = role_of_port(n, ours);
         const onnx_port *theirs = role == INPUT_UNKNOWN ? NULL : input_with_role(p->graph, p->id, role);
         for (int axis = 1; axis < ours->shape.rank; axis++)
             if (ours->shape.dims[axis] < 0 && fixed_size(theirs, axis))

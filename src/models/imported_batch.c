@@ -26,10 +26,13 @@ static tensor share_of(tensor x, int first, int rows) {
     return end - first == rows ? some : concat(some, repeat(slice(x, 0, end - 1, end), rows - (end - first)), 0);
 }
 
+// For an input that is given nothing. A mask has a one for each token; all else broadcasts.
 static tensor filled(tensor like, const onnx_port *port, int value, int rows) {
     shape s = port->shape;
+    const bool is_mask = value && s.rank == 2;
+    const shape free_sizes = is_mask ? SHAPE(rows, dim(like, 1)) : (shape){0};
     for (int axis = 0; axis < s.rank; axis++)
-        if (s.dims[axis] < 0) s.dims[axis] = !value || s.rank != 2 ? 1 : axis ? dim(like, axis) : rows;
+        if (s.dims[axis] < 0) s.dims[axis] = shape_dim(&free_sizes, axis);
     return expand(integer_in(like, value), s);
 }
 

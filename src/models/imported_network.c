@@ -16,12 +16,21 @@ static void build(scope root, const void *settings, const tensor *inputs) {
     }
 }
 
+// The axis whose size an input's first layer tells, or -1.
+static int width_axis_of(const onnx_node *layer, int rank) {
+    if (!layer || layer->kernel->role == ROLE_CONSTANT) return -1;
+    return layer->kernel->shape.rank == 4 || rank == 4 ? 1 : rank - 1;
+}
+
+static int usual_size(int axis, int rank) {
+    if (axis == 0) return 1;
+    return rank == 4 ? USUAL_SIDE : USUAL_LENGTH;
+}
+
 static port describe_input(const onnx_model *g, const onnx_port *input) {
     const onnx_node *layer = onnx_first_layer(g, input->value);
     const bool is_table = layer && layer->kernel->role == ROLE_CONSTANT;
-    const int rank = input->shape.rank, width_axis = !layer || is_table                            ? -1
-                                                     : layer->kernel->shape.rank == 4 || rank == 4 ? 1
-                                                                                                   : rank - 1;
+    const int rank = input->shape.rank, width_axis = width_axis_of(layer, rank);
     port p = {input->value->name,
               dtype_is_float(input->dtype) ? DTYPE_F32 : DTYPE_I32,
               input->shape,
@@ -34,10 +43,7 @@ static port describe_input(const onnx_model *g, const onnx_port *input) {
         if (input->shape.dims[axis] >= 0) continue;
         p.shape.dims[axis] = ANY_SIZE;
         p.axis_names[axis] = input->dims[axis]->dim_param;
-        p.usual.dims[axis] = axis == width_axis ? width_taken(g, input)
-                             : !axis            ? 1
-                             : rank == 4        ? USUAL_SIDE
-                                                : USUAL_LENGTH;
+        p.usual.dims[axis] = axis == width_axis ? width_taken(g, input) : usual_size(axis, rank);
     }
     return p;
 }

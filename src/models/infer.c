@@ -2,12 +2,13 @@
 
 #include "models/blocks.h"
 #include "models/clip.h"
+#include "models/family.h"
 
 enum {
     CLIP_HEAD_WIDTH = 64,
-    CLIP_L_WIDTH = 768,
+
     CLIP_L_LAYERS = 12,
-    OPEN_CLIP_H_WIDTH = 1024,
+
     OPEN_CLIP_H_LAYERS = 24
 };
 
@@ -19,12 +20,12 @@ static json_t *repeated(const char *string, int count) {
 
 json_t *infer_vae(const checkpoint *t) {
     const bool decodes = find_weight(t, "decoder.conv_in.weight");
-    const char *half = decodes ? "decoder" : "encoder",
-               *blocks = decodes ? "decoder.up_blocks." : "encoder.down_blocks.";
+    const char *half = decodes ? "decoder" : "encoder";
+    const char *blocks = decodes ? "decoder.up_blocks." : "encoder.down_blocks.";
     const int levels = count_numbered(t, blocks, ".resnets.0.conv1.weight", MAX_LEVELS);
     const int layers = count_numbered(t, name_weight("%s0.resnets.", blocks).chars, ".conv1.weight", MAX_LAYERS + 1);
-    const tensor_view *first = find_weight(t, "%s.conv_in.weight", half),
-                      *last = find_weight(t, "%s.conv_out.weight", half);
+    const tensor_view *first = find_weight(t, "%s.conv_in.weight", half);
+    const tensor_view *last = find_weight(t, "%s.conv_out.weight", half);
     const int colours = decodes ? weight_size(last, 0) : weight_size(first, 1);
     json_t *channels = json_array();
     for (int i = 0; i < levels; i++) {

@@ -79,11 +79,10 @@ static json_t *size_or_null(const tensor_view *weight, int axis) {
 json_t *infer_unet(const checkpoint *t) {
     static const char *const middles[] = {
         [MIDDLE_FULL] = "UNetMidBlock2DCrossAttn", [MIDDLE_RESNET] = "UNetMidBlock2D", [MIDDLE_NONE] = NULL};
+    static const middle_kind by_resnets[] = {MIDDLE_NONE, MIDDLE_RESNET, MIDDLE_FULL};
     const int middle_resnets = count_numbered(t, "mid_block.resnets.", ".conv1.weight", 2);
     unet_config u = {.level_count = count_numbered(t, "down_blocks.", ".resnets.0.conv1.weight", MAX_LEVELS),
-                     .middle = middle_resnets == 2 ? MIDDLE_FULL
-                               : middle_resnets    ? MIDDLE_RESNET
-                                                   : MIDDLE_NONE,
+                     .middle = by_resnets[middle_resnets],
                      .middle_depth = depth_of(t, "mid_block", 0)};
     for (int i = 0; i < u.level_count; i++) measure_level(t, i, &u, &u.levels[i]);
     const named_tensor *keys = find_weight_like(t, "", ".attn2.to_k.weight");

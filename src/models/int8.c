@@ -19,7 +19,9 @@ static bool is_first_or_last(const onnx_model *graph, const onnx_weight *kernel)
     const onnx_weight *first = NULL, *last = NULL;
     for (int i = 0; i < graph->node_count; i++) {
         const onnx_weight *w = graph->nodes[i]->kernel;
-        if (w && w->role == ROLE_KERNEL) last = w, first = first ? first : w;
+        if (!w || w->role != ROLE_KERNEL) continue;
+        if (!first) first = w;
+        last = w;
     }
     return kernel == first || kernel == last;
 }

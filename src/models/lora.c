@@ -68,7 +68,7 @@ static bool gather_layers(matching *m) {
                         tensor_type_name(&t->view));
         l->leaves[key.leaf] = &t->view;
     }
-    return !puzzling || refuse_kind(m, "this kind of", puzzling);
+    return !puzzling || refuse_kind(m, "unknown kinds of", puzzling);
 }
 
 static bool add_change(matching *m, const lora_layer *layer, const stored_weight *w, const weight_patch *patch) {

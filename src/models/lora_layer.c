@@ -31,7 +31,8 @@ static bool read_kronecker(const lora_layer *l, weight_patch *p, arena *a, gesso
     return true;
 }
 
-static bool has_all(const lora_layer *l, lora_leaf first) {
+// A left factor, and the right one that follows it among the leaves.
+static bool has_both(const lora_layer *l, lora_leaf first) {
     return l->leaves[first] && l->leaves[first + 1];
 }
 
@@ -40,17 +41,18 @@ static bool read_factors(const lora_layer *l, weight_patch *p, arena *a, gesso_e
     const bool kronecker = has_any(l, LEAF_KRON_1, LEAF_KRON_T2), whole = l->leaves[LEAF_DIFF];
     if (product + hadamard + kronecker + whole > 1)
         return FAIL(err, GESSO_UNSUPPORTED, "the layer of %s has factors of several kinds at once", l->name);
-    if (product && has_all(l, LEAF_UP)) {
+    if (product && has_both(l, LEAF_UP)) {
         p->terms[0] = (factors){leaf(l, LEAF_UP), leaf(l, LEAF_DOWN), leaf(l, LEAF_MID)};
         return true;
     }
-    if (has_all(l, LEAF_HADA_1A) && has_all(l, LEAF_HADA_2A)) {
+    if (has_both(l, LEAF_HADA_1A) && has_both(l, LEAF_HADA_2A)) {
         p->kind = PATCH_HADAMARD;
         return lycoris_factors(l, LEAF_HADA_1A, leaf(l, LEAF_HADA_T1), &p->terms[0], a, err) &&
                lycoris_factors(l, LEAF_HADA_2A, leaf(l, LEAF_HADA_T2), &p->terms[1], a, err);
     }
-    if ((l->leaves[LEAF_KRON_1] || has_all(l, LEAF_KRON_1A)) && (l->leaves[LEAF_KRON_2] || has_all(l, LEAF_KRON_2A)))
+    if ((l->leaves[LEAF_KRON_1] || has_both(l, LEAF_KRON_1A)) && (l->leaves[LEAF_KRON_2] || has_both(l, LEAF_KRON_2A)))
         return read_kronecker(l, p, a, err);
+    // A whole difference is a Kronecker product with no first term.
     if (whole) *p = (weight_patch){PATCH_KRONECKER, .terms[1].up = leaf(l, LEAF_DIFF)};
     return whole || (l->leaves[LEAF_DIFF_BIAS] && !product && !hadamard && !kronecker) ||
            FAIL(err, GESSO_BAD_FILE, "the layer of %s lacks one of its factors", l->name);
@@ -66,7 +68,8 @@ static bool read_number(const lora_layer *l, lora_leaf which, float *value, gess
 // Alpha over the rank. Where no matrix is in factors there is no rank, and trainers then scale nothing.
 static bool read_scale(const lora_layer *l, const char *weight_name, const json_t *peft_config, weight_patch *p,
                        gesso_error *err) {
-    const factors *ranked = &p->terms[p->kind == PATCH_KRONECKER && present(&p->terms[1].down)];
+    const bool by_second = p->kind == PATCH_KRONECKER && present(&p->terms[1].down);
+    const factors *ranked = &p->terms[by_second ? 1 : 0];
     const int64_t rank = present(&ranked->down) ? extent(&ranked->down, 0) : 0;
     if (l->leaves[LEAF_SCALE]) return read_number(l, LEAF_SCALE, &p->scale, err);
     p->scale = rank ? peft_scale(peft_config, l->target.part, weight_name, rank) : 1;

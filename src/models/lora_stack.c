@@ -82,7 +82,10 @@ static bool make_active(lora_stack *s, lora_list list, int shared, const observe
 bool lora_stack_set(lora_stack *s, const lora_choice *choices, int count, gesso_error *err) {
     lora_list list = {0};
     for (int i = 0; i < count; i++)
-        if (!open_choice(s, &choices[i], &list, err)) return close_from(&list, 0), false;
+        if (!open_choice(s, &choices[i], &list, err)) {
+            close_from(&list, 0);
+            return false;
+        }
     if ((count || s->active.count) && !make_active(s, list, 0, s->observer, err)) return false;
     s->own = list;
     return true;
@@ -99,14 +102,17 @@ bool lora_stack_add_tags(lora_stack *s, const lora_choice *tags, int count, gess
     lora_list list = s->own;
     for (const lora_choice *tag = tags; tag < tags + count; tag++) {
         if (tag->path) {
-            if (!open_choice(s, tag, &list, err)) return close_from(&list, s->own.count), false;
-            continue;
+            if (open_choice(s, tag, &list, err)) continue;
+            close_from(&list, s->own.count);
+            return false;
         }
         stacked_lora *l = &list.items[lora_stack_find(s, tag->name)];
         if (isnan(l->unet_weight)) l->unet_weight = tag->unet_weight;
         if (isnan(l->text_weight)) l->text_weight = tag->text_weight;
     }
-    return make_active(s, list, s->own.count, s->observer, err) && (s->tagged = true);
+    if (!make_active(s, list, s->own.count, s->observer, err)) return false;
+    s->tagged = true;
+    return true;
 }
 
 // This follows a cancelled picture too, so no one is asked whether to go on.

@@ -4,87 +4,10 @@
 #include "models/control_parts.h"
 #include "models/dialect.h"
 #include "models/engine.h"
+#include "models/model_documents.h"
 #include "models/onnx_source.h"
-#include "models/overrides.h"
 
 #include <stdlib.h>
-
-static const char *const PIPELINE_DOCUMENTS[] = {INDEX_DOCUMENT, SCHEDULER_DOCUMENT, LOW_RES_DOCUMENT};
-static const char *const TOKENIZER_FILES[] = {"vocab.json",
-                                              "merges.txt",
-                                              "tokenizer.json",
-                                              "added_tokens.json",
-                                              "tokenizer_config.json",
-                                              "special_tokens_map.json"};
-
-const document *model_document(const model *m, const char *name) {
-    return documents_find(&m->documents, name);
-}
-
-config model_config(const model *m, const char *name, gesso_error *err) {
-    const document *d = model_document(m, name);
-    return d ? config_open(d->content, d->path, err) : (config){.path = name, .err = err};
-}
-
-static bool keep_tokenizer(model *m, part_id id, gesso_error *err) {
-    const char *tokenizer = PARTS[id].tokenizer;
-    for (size_t i = 0; i < COUNT_OF(TOKENIZER_FILES); i++) {
-        const weight_name name = name_weight("%s/%s", tokenizer, TOKENIZER_FILES[i]);
-        if (ends_with(name.chars, "/tokenizer.json") &&
-            model_document(m, name_weight("%s/vocab.json", tokenizer).chars))
-            continue; // says the same
-        if (!source_copy_document(m->parts[id].source, name.chars, &m->documents, err)) return false;
-    }
-    // OpenCLIP pads with token 0.
-    const weight_name special = name_weight("%s/special_tokens_map.json", tokenizer);
-    const bool stated =
-        model_document(m, special.chars) || model_document(m, name_weight("%s/tokenizer_config.json", tokenizer).chars);
-    return stated || !m->family->encoders[id].open_clip || !model_document(m, PARTS[id].config) ||
-           documents_update(&m->documents, special.chars, json_pack("{s:s}", "pad_token", "!"), err);
-}
-
-static bool supply_scheduler(model *m, gesso_error *err) {
-    if (model_document(m, SCHEDULER_DOCUMENT) || !model_document(m, PARTS[PART_UNET].config)) return true;
-    json_t *unet = documents_parse(&m->documents, PARTS[PART_UNET].config, err);
-    if (!unet) return false;
-    m->source.clues.prediction_unknown = family_leaves_prediction_open(m->family, unet);
-    json_decref(unet);
-    return documents_replace(&m->documents, SCHEDULER_DOCUMENT, family_scheduler(m->family), err);
-}
-
-static bool check_scheduler(const model *m, gesso_error *err) {
-    json_t *scheduler = documents_parse(&m->documents, SCHEDULER_DOCUMENT, err);
-    const char *name = string_at(scheduler, "_class_name");
-    const bool foreign = starts_with(name, "EDM") || starts_with(name, "Cosine") || starts_with(name, "FlowMatch");
-    const bool ok = scheduler && (!foreign || FAIL(err, GESSO_UNSUPPORTED,
-                                                   "%s was trained on the noise schedule of %s, which gesso lacks",
-                                                   m->source.name, name));
-    json_decref(scheduler);
-    return ok;
-}
-
-// What a pipeline needs beside its networks. A part keeps its share, so that it can join the others again.
-static bool keep_pipeline_documents(model *m, part_id only, gesso_error *err) {
-    for (size_t i = 0; i < COUNT_OF(PIPELINE_DOCUMENTS); i++)
-        if (!source_copy_document(&m->source, PIPELINE_DOCUMENTS[i], &m->documents, err)) return false;
-    for (part_id id = 0; is_text_encoder(id); id++)
-        if ((only == PART_COUNT || only == id) && !keep_tokenizer(m, id, err)) return false;
-    return supply_scheduler(m, err) && (only != PART_COUNT || check_scheduler(m, err));
-}
-
-static bool read_config(model *m, part_id id, gesso_error *err) {
-    const document *d = model_document(m, PARTS[id].config);
-    if (!d) return true;
-    config c = config_open(d->content, d->path, err);
-    if (is_text_encoder(id)) {
-        m->clip[id].absent_layers = m->family->absent_layers;
-        m->clip[id].all_states = m->family->raw_states;
-        clip_read_config(&c, id == PART_TEXT_ENCODER_2, &m->clip[id]);
-    }
-    if (id == PART_UNET) unet_read_config(&c, m->family->time_id_count, &m->unet);
-    if (is_vae(id)) vae_read_config(&c, &m->vae);
-    return config_close(&c);
-}
 
 bool model_has_part(const model *m, part_id id) {
     return source_has_part(m->parts[id].source, m->parts[id].id_in_source);
@@ -92,39 +15,6 @@ bool model_has_part(const model *m, part_id id) {
 
 int model_pixels_per_cell(const model *m) {
     return m->vae.level_count ? vae_pixels_per_cell(&m->vae) : m->family->pixels_per_cell;
-}
-
-bool model_read_configs(model *m, gesso_error *err) {
-    for (part_id id = 0; id <= PART_VAE_ENCODER; id++)
-        if (!read_config(m, id, err)) return false;
-    m->width = m->unet.level_count ? m->unet.sample_width * model_pixels_per_cell(m) : m->vae.sample_size;
-    m->height = m->unet.level_count ? m->unet.sample_height * model_pixels_per_cell(m) : m->vae.sample_size;
-    if (!m->width) m->width = m->height = m->family->side;
-    return true;
-}
-
-// A skip counts back from the end of the full encoder, whatever its files leave out.
-static bool set_clip_skip(model *m, int asked, gesso_error *err) {
-    const int baked =
-        engine_clip_skip(m->parts[m->clip[PART_TEXT_ENCODER].layers ? PART_TEXT_ENCODER : PART_TEXT_ENCODER_2].source);
-    if (baked && asked && asked != baked)
-        return FAIL(err, GESSO_INVALID_ARGUMENT,
-                    "the engine was compiled with a clip skip of %d; compile another for %d", baked, asked);
-    const int usual = (int)max64(m->family->clip_skip, m->clip[PART_TEXT_ENCODER].absent_layers + 1);
-    m->clip_skip = baked ? baked : asked ? asked : usual;
-    for (clip_config *c = m->clip; c < m->clip + TEXT_ENCODERS; c++) {
-        const int least = c->absent_layers + 1, most = c->absent_layers + c->layers + c->all_states;
-        if (c->layers && (m->clip_skip < least || m->clip_skip > most))
-            return FAIL(err, GESSO_INVALID_ARGUMENT, "a clip skip of %d is outside this text encoder's %d to %d%s",
-                        m->clip_skip, least, most, least > 1 ? "; its files lack what comes later" : "");
-        if (c->imported && !c->all_states && m->clip_skip != least)
-            return FAIL(
-                err, GESSO_INVALID_ARGUMENT,
-                "the ONNX text encoder has a clip skip of %d baked in; convert its checkpoint with --clip-skip %d",
-                least, m->clip_skip);
-        c->used_layers = c->layers + least - m->clip_skip;
-    }
-    return true;
 }
 
 // Negative for a weight of no layer.
@@ -155,18 +45,19 @@ static bool find_tensor(const void *tensors, const char *name, tensor_view *sour
 static bool describe_network(model *m, part_id id, gesso_error *err) {
     model_part *part = &m->parts[id];
     network *n = &part->network;
-    const int positions = (int)max64(m->clip[PART_TEXT_ENCODER].positions, m->clip[PART_TEXT_ENCODER_2].positions);
+    const int stated = (int)max64(m->clip[PART_TEXT_ENCODER].positions, m->clip[PART_TEXT_ENCODER_2].positions);
+    const int positions = stated ? stated : CLIP_POSITIONS;
     switch (id) {
     case PART_TEXT_ENCODER:
     case PART_TEXT_ENCODER_2: clip_describe(&m->clip[id], n); break;
-    case PART_UNET: unet_describe(&m->unet, model_pixels_per_cell(m), positions ? positions : 77, n); break;
+    case PART_UNET: unet_describe(&m->unet, model_pixels_per_cell(m), positions, n); break;
     case PART_VAE_ENCODER: vae_describe_encoder(&m->vae, n); break;
     case PART_VAE_DECODER: vae_describe_decoder(&m->vae, n); break;
     case PART_NETWORK:
         if (!part->imported.graph) return FAIL(err, GESSO_BAD_FILE, "its network has no graph");
         if (!imported_describe(&part->imported, n, err)) return false;
         break;
-    default: controlnet_describe(&m->controls[id - PART_CONTROLNET], positions ? positions : 77, n); break;
+    default: controlnet_describe(&m->controls[id - PART_CONTROLNET], positions, n); break;
     }
     part->imported.pixels_per_cell = n->pixels_per_cell;
     if (part->imported.graph && id != PART_NETWORK) imported_replace(&part->imported, n);
@@ -194,7 +85,9 @@ static bool declare_weights(model_part *part, gesso_error *err) {
 static dtype choose_precision(const model_part *part, part_id id, dtype asked, dtype baked) {
     const bool comes_quantised = part->imported.graph && part->imported.graph->is_quantised;
     if (asked == DTYPE_I8 && !gains_from_int8(id) && !comes_quantised) return baked ? baked : DTYPE_F16;
-    return asked ? asked : baked ? baked : comes_quantised ? DTYPE_I8 : DTYPE_F16;
+    if (asked) return asked;
+    if (baked) return baked;
+    return comes_quantised ? DTYPE_I8 : DTYPE_F16;
 }
 
 static bool open_part(model *m, part_id id, const model_options *o, gesso_error *err) {
@@ -204,9 +97,9 @@ static bool open_part(model *m, part_id id, const model_options *o, gesso_error 
     if (baked && baked != precision)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "the engine was compiled in %s; compile another for %s",
                     dtype_name(baked), dtype_name(precision));
-    if (!(part->tensors =
-              source_tensors(part->source, part->id_in_source, precision == DTYPE_I8 ? DTYPE_F16 : precision, err)))
-        return false;
+    const dtype variant = precision == DTYPE_I8 ? DTYPE_F16 : precision;
+    part->tensors = source_tensors(part->source, part->id_in_source, variant, err);
+    if (!part->tensors) return false;
     weights_init(&part->weights, PARTS[id].name, precision, find_tensor, part->tensors);
     part->int8 = (int8_rules){id, part->imported.graph, baked, .table = &m->calibration};
     part->int8.float_layers = arena_format(&m->memory, err, "%s", o->float_layers ? o->float_layers : "");
@@ -234,11 +127,9 @@ static bool open_other(model *m, model_source *s, const char *what, part_id firs
     // A VAE's halves share a config, so they go together.
     for (part_id id = first; id <= last; id++)
         if (is_vae(id) || source_has_part(s, id)) m->parts[id].source = s;
-    return source_has_part(s, first) || source_has_part(s, last) ||
-           FAIL(err, GESSO_INVALID_ARGUMENT, "%s holds no %s", what,
-                is_vae(first)   ? "VAE"
-                : first == last ? "second text encoder"
-                                : "text encoder");
+    if (source_has_part(s, first) || source_has_part(s, last)) return true;
+    const char *encoder = first == PART_TEXT_ENCODER_2 ? "second text encoder" : "text encoder";
+    return FAIL(err, GESSO_INVALID_ARGUMENT, "%s holds no %s", what, is_vae(first) ? "VAE" : encoder);
 }
 
 static bool open_sources(model *m, const char *what, const model_options *o, const family *asked, gesso_error *err) {
@@ -268,20 +159,6 @@ static bool find_graphs(model *m, gesso_error *err) {
     return true;
 }
 
-// A config is read even for a part that is left out, since the others' sizes depend on it.
-static bool read_documents(model *m, const model_options *o, part_id only, const family *f, const preset *p,
-                           gesso_error *err) {
-    for (part_id id = 0; id <= PART_VAE_ENCODER; id++)
-        if (!source_copy_document(m->parts[id].source, PARTS[id].config, &m->documents, err)) return false;
-    if (!read_control_configs(m, o, err)) return false;
-    m->family = family_detect(&m->documents, f ? f : m->source.clues.family, err);
-    if (!m->family) return err->status == GESSO_INVALID_ARGUMENT && FAIL_WITHIN(err, "%s", m->source.name);
-    m->uses_ema = o->ema && m->source.clues.has_ema;
-    int clip_skip = o->clip_skip;
-    return keep_pipeline_documents(m, only, err) && apply_overrides(m, o, p, &clip_skip, err) &&
-           model_read_configs(m, err) && set_clip_skip(m, clip_skip, err);
-}
-
 static bool assemble(model *m, const char *what, const model_options *o, gesso_error *err) {
     part_id only = PART_COUNT;
     const family *f;
@@ -291,7 +168,7 @@ static bool assemble(model *m, const char *what, const model_options *o, gesso_e
         return false;
     if (o->part && !model_has_part(m, only)) return refuse_absent(m, o->part, err);
     // The small files come first, so that a model which cannot run is refused before a long download.
-    if (!read_documents(m, o, only, f, p, err)) return false;
+    if (!model_read_documents(m, o, only, f, p, err)) return false;
 
     if (o->calibration && !calibration_read(&m->calibration, o->calibration, err)) return false;
 
@@ -345,18 +222,24 @@ bool model_check_output(const model *m, const char *path, bool as_engine, gesso_
     return true;
 }
 
-model_part *model_find_part(model *m, const char *name, gesso_error *err) {
-    part_id id;
-    if (name)
-        return part_named(name, &id, err) && (m->parts[id].present || refuse_absent(m, name, err)) ? &m->parts[id]
-                                                                                                   : NULL;
+static model_part *only_part(model *m, gesso_error *err) {
     char names[192] = "";
     model_part *found = NULL;
-    for (id = 0; id < PART_COUNT; id++) {
+    int count = 0;
+    for (part_id id = 0; id < PART_COUNT; id++) {
         if (!m->parts[id].present) continue;
-        found = *names ? NULL : &m->parts[id];
+        found = &m->parts[id];
+        count++;
         list_word(names, sizeof names, PARTS[id].name);
     }
-    if (!found) error_set(err, GESSO_INVALID_ARGUMENT, "%s has several parts; choose one of %s", m->source.name, names);
-    return found;
+    if (count == 1) return found;
+    return NULL_AFTER(
+        FAIL(err, GESSO_INVALID_ARGUMENT, "%s has several parts; choose one of %s", m->source.name, names));
+}
+
+model_part *model_find_part(model *m, const char *name, gesso_error *err) {
+    part_id id;
+    if (!name) return only_part(m, err);
+    if (!part_named(name, &id, err)) return NULL;
+    return m->parts[id].present ? &m->parts[id] : NULL_AFTER(refuse_absent(m, name, err));
 }

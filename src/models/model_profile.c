@@ -2,7 +2,7 @@
 
 #include "runtime/profile.h"
 
-enum { MAX_BATCH = 10000, MAX_SIDE = 8192, PROMPT_CHUNKS = 4 };
+enum { MAX_BATCH = 10000, PROMPT_CHUNKS = 4 };
 
 static shape_profile for_pictures(const model *m, part_id id, const profile_request *r) {
     const network *n = &m->parts[id].network;
@@ -26,15 +26,18 @@ static bool read_lists(const network *n, const profile_request *r, shape_profile
            parse_shape_list(n, r->max ? r->max : r->opt, &p->max, err);
 }
 
+static const model_part *part_for_lists(model *m, gesso_error *err) {
+    return m->parts[PART_UNET].present ? &m->parts[PART_UNET] : model_find_part(m, NULL, err);
+}
+
 bool model_set_profiles(model *m, const profile_request *r, gesso_error *err) {
     if (r->max_batch < 0 || r->max_batch > MAX_BATCH)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "the largest batch must be from 1 to %d", MAX_BATCH);
-    if (r->width < 0 || r->width > MAX_SIDE || r->width % 8 || r->height < 0 || r->height > MAX_SIDE || r->height % 8)
-        return FAIL(err, GESSO_INVALID_ARGUMENT, "the image size must be a multiple of 8, up to %d", MAX_SIDE);
+    if (r->width < 0 || r->width > MAX_SAMPLE_SIDE || r->width % 8 || r->height < 0 || r->height > MAX_SAMPLE_SIDE ||
+        r->height % 8)
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "the image size must be a multiple of 8, up to %d", MAX_SAMPLE_SIDE);
     const bool plain = r->max_batch || r->width || r->height, lists = r->min || r->opt || r->max;
-    const model_part *listed = !lists                        ? NULL
-                               : m->parts[PART_UNET].present ? &m->parts[PART_UNET]
-                                                             : model_find_part(m, NULL, err);
+    const model_part *listed = lists ? part_for_lists(m, err) : NULL;
     if (lists && !listed) return false;
 
     for (part_id id = 0; id < PART_COUNT; id++) {

@@ -118,31 +118,34 @@ static void walk_levels(name_map *m, bool up) {
     for (place p = {up, .slot = !up}; has(m, level_name(&p, "resnets", 0, "conv1.weight")); p.slot++) {
         for (; has(m, level_name(&p, "resnets", p.layer, "conv1.weight")); p.slot++) pair_layer(m, &p);
         const bool attends = has(m, level_name(&p, "attentions", p.layer - 1, "norm.weight"));
-        p.slot -= up;
-        pair_resampler(m, &p, !up ? "0.op." : attends ? "2.conv." : "1.conv.");
+        const char *upsampler = attends ? "2.conv." : "1.conv.";
+        if (up) p.slot--;
+        pair_resampler(m, &p, up ? upsampler : "0.op.");
     }
 }
 
 static void pair_unet(name_map *m) {
     pair(m, (weight_name){""}, (weight_name){""}, UNET);
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < 2; i++)
         pair(m, name_weight("middle_block.%d.", 2 * i), name_weight("mid_block.resnets.%d.", i), UNET_RESNET);
-        (m->side == ORIGINAL ? walk_slots : walk_levels)(m, i);
-    }
+    void (*walk)(name_map *, bool up) = m->side == ORIGINAL ? walk_slots : walk_levels;
+    walk(m, false);
+    walk(m, true);
+}
+
+#define HINT "controlnet_cond_embedding."
+
+static weight_name hint_layer_name(int index, int count) {
+    if (index == 0) return name_weight(HINT "conv_in.");
+    return index == count - 1 ? name_weight(HINT "conv_out.") : name_weight(HINT "blocks.%d.", index - 1);
 }
 
 // The original has an activation after each of the hint's layers, which takes a number too.
 static void pair_controlnet(name_map *m) {
-    const char *hint = "controlnet_cond_embedding";
-    int layers = 2 + count_numbered(m->tensors, name_weight("%s.blocks.", hint).chars, ".weight", 2 * MAX_LEVELS);
+    int layers = 2 + count_numbered(m->tensors, HINT "blocks.", ".weight", 2 * MAX_LEVELS);
     while (layers < 2 * MAX_LEVELS && has(m, name_weight("input_hint_block.%d.weight", 2 * layers))) layers++;
     for (int i = 0; i < layers; i++)
-        pair(m, name_weight("input_hint_block.%d.", 2 * i),
-             name_weight(i == 0            ? "%s.conv_in."
-                         : i == layers - 1 ? "%s.conv_out."
-                                           : "%s.blocks.%d.",
-                         hint, i - 1),
-             WHOLE);
+        pair(m, name_weight("input_hint_block.%d.", 2 * i), hint_layer_name(i, layers), WHOLE);
     for (int i = 0; i < MAX_SLOTS; i++)
         pair(m, name_weight("zero_convs.%d.0.", i), name_weight("controlnet_down_blocks.%d.", i), WHOLE);
     pair(m, (weight_name){"middle_block_out.0."}, (weight_name){"controlnet_mid_block."}, WHOLE);

@@ -38,3 +38,12 @@ int count_numbered(const checkpoint *c, const char *prefix, const char *suffix, 
 int weight_size(const tensor_view *weight, int axis) {
     return weight ? (int)extent(weight, axis) : 0;
 }
+
+void list_word_once(char *list, size_t size, const char *word) {
+    const size_t length = strlen(word);
+    for (const char *item = list; *item; item += strspn(item, ", ")) {
+        if (starts_with(item, word) && (!item[length] || item[length] == ',')) return;
+        item += strcspn(item, ",");
+    }
+    list_word(list, size, word);
+}

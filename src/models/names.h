@@ -16,3 +16,6 @@ const named_tensor *find_weight_like(const checkpoint *c, const char *piece, con
 int count_numbered(const checkpoint *c, const char *prefix, const char *suffix, int limit);
 // The size of one axis, or 0 for an absent weight.
 int weight_size(const tensor_view *weight, int axis);
+
+// As list_word, but a word that the list has already is left out.
+void list_word_once(char *list, size_t size, const char *word);

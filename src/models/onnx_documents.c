@@ -3,7 +3,7 @@
 #include "models/imported.h"
 
 // A trial builds a graph, and computes nothing. These sizes suit exports that can only double and halve.
-enum { TRIAL_CELLS = 64, TRIAL_PIXELS = 512, USUAL_TOKENS = 77, USUAL_LATENTS = 4, COLOURS = 3 };
+enum { TRIAL_CELLS = 64, TRIAL_PIXELS = 512, USUAL_LATENTS = 4, COLOURS = 3 };
 
 typedef struct {
     model_source *source;
@@ -66,7 +66,7 @@ static int count_states(const onnx_model *graph) {
 static int count_positions(const measuring *m) {
     for (const onnx_weight *w = m->part.graph->weights; w; w = w->next)
         if (strstr(w->name, "position_embedding")) return (int)shape_dim(&w->shape, -2);
-    return or_else(int_at(m->stated, "max_position_embeddings"), USUAL_TOKENS);
+    return or_else(int_at(m->stated, "max_position_embeddings"), CLIP_POSITIONS);
 }
 
 static bool measure_text_encoder(const measuring *m) {
@@ -125,7 +125,7 @@ static bool measure_vae(const measuring *m) {
                       CHOICES("scaling_factor", "shift_factor", "latents_mean"));
 }
 
-static json_t *number_or_null(int value) {
+static json_t *number_or_null(int64_t value) {
     return value > 0 ? json_integer(value) : json_null();
 }
 
@@ -145,7 +145,7 @@ static void shape_conditions(const measuring *m, shape *given) {
     const int ids = or_else(fixed_size(port_of(m, INPUT_CONDITIONS + TIME_IDS), 1),
                             FAMILIES[refines ? FAMILY_REFINER : FAMILY_SDXL].time_id_count);
     const shape all[CONDITION_COUNT] = {
-        SHAPE(1, or_else(fixed_size(port_of(m, INPUT_CONDITIONS + CONTEXT), 1), USUAL_TOKENS), context),
+        SHAPE(1, or_else(fixed_size(port_of(m, INPUT_CONDITIONS + CONTEXT), 1), CLIP_POSITIONS), context),
         SHAPE(1, pooled), SHAPE(1, ids), SHAPE(1),
         SHAPE(1, width_of(m, INPUT_CONDITIONS + EMBEDDED_GUIDANCE, 1, int_at(m->stated, "time_cond_proj_dim")))};
     for (condition kind = 0; kind < CONDITION_COUNT; kind++)
@@ -164,20 +164,25 @@ static bool measure_denoiser(const measuring *m) {
             given[INPUT_HINT].dims[axis] = given->dims[axis] * TRIAL_PIXELS / TRIAL_CELLS;
     }
     if (!try_shapes(m, given, 0, &result)) return false;
-    const int pooled = (int)conditions[POOLED_TEXT].dims[1], ids = (int)conditions[TIME_IDS].dims[1];
+    const int64_t pooled = conditions[POOLED_TEXT].dims[1], ids = conditions[TIME_IDS].dims[1];
     json_t *measured =
         json_pack("{s:I, s:I, s:o, s:s?, s:i, s:o, s:o, s:o, s:o, s:b}", "in_channels", (json_int_t)given->dims[1],
                   "out_channels", (json_int_t)(m->part.id == PART_UNET ? shape_dim(&result, 1) : given->dims[1]),
-                  "cross_attention_dim", number_or_null((int)conditions[CONTEXT].dims[2]), "addition_embed_type",
+                  "cross_attention_dim", number_or_null(conditions[CONTEXT].dims[2]), "addition_embed_type",
                   pooled ? "text_time" : NULL, "addition_time_embed_dim", ID_WIDTH,
                   "projection_class_embeddings_input_dim", number_or_null(pooled + ids * ID_WIDTH), "num_class_embeds",
                   number_or_null(labels ? or_else(width_taken(m->part.graph, labels), ANY_CLASSES) : 0),
-                  "time_cond_proj_dim", number_or_null((int)conditions[EMBEDDED_GUIDANCE].dims[1]),
-                  "conditioning_channels", number_or_null((int)given[INPUT_HINT].dims[1]), CONTROL_POOLING,
+                  "time_cond_proj_dim", number_or_null(conditions[EMBEDDED_GUIDANCE].dims[1]), "conditioning_channels",
+                  number_or_null(given[INPUT_HINT].dims[1]), CONTROL_POOLING,
                   is_controlnet(m->part.id) && shape_dim(&result, 2) == 1 && given->dims[2] > 1);
     if (fixed_size(sample, 2))
         json_put(&measured, "sample_size", json_pack("[I, I]", (json_int_t)given->dims[2], (json_int_t)given->dims[3]));
     return put_config(m, measured, CHOICES("sample_size"));
+}
+
+static json_t *empty_config(gesso_error *err) {
+    json_t *empty = json_object();
+    return empty ? empty : NULL_AFTER(FAIL_MEMORY(err));
 }
 
 static json_t *read_beside(model_source *s, const char *graph_file, const char *name, gesso_error *err) {
@@ -185,7 +190,7 @@ static json_t *read_beside(model_source *s, const char *graph_file, const char *
     bytes content;
     if (!path_format(&path, err, "%.*s%s", (int)(path_basename(graph_file) - graph_file), graph_file, name))
         return NULL;
-    if (!folder_has(&s->files, path.chars)) return documents_parse(&(document_set){0}, name, err);
+    if (!folder_has(&s->files, path.chars)) return empty_config(err);
     return folder_read(&s->files, path.chars, &content, err)
                ? json_read_object(content, folder_path(&s->files, path.chars).chars, err)
                : NULL;
@@ -216,7 +221,8 @@ static bool supply_family_settings(model_source *s, gesso_error *err) {
     const bool has_text = s->graphs[PART_TEXT_ENCODER];
     if (!supply(s, PART_UNET, "use_linear_projection", json_boolean(has_text), err)) return false;
     const family *f = family_detect(&s->made, NULL, err);
-    json_t *scheduler = !f ? NULL : s->stands_alone ? json_object() : read_beside(s, "", SCHEDULER_DOCUMENT, err);
+    if (!f) return false;
+    json_t *scheduler = s->stands_alone ? empty_config(err) : read_beside(s, "", SCHEDULER_DOCUMENT, err);
     if (!scheduler) return false;
     const bool larger = f->v_side && same_string(string_at(scheduler, "prediction_type"), "v_prediction");
     json_decref(scheduler);

@@ -83,7 +83,8 @@ int fixed_size(const onnx_port *port, int axis) {
 
 int width_taken(const onnx_model *graph, const onnx_port *port) {
     const onnx_node *layer = port ? onnx_first_layer(graph, port->value) : NULL;
-    return layer ? (int)layer->kernel->shape.dims[layer->kernel->role == ROLE_KERNEL] : 0;
+    if (!layer) return 0;
+    return (int)layer->kernel->shape.dims[layer->kernel->role == ROLE_KERNEL ? 1 : 0];
 }
 
 static bool has_weight_like(const onnx_model *graph, const char *piece) {
@@ -114,9 +115,11 @@ static const char *without_wrappers(const char *name) {
         CHOICES("text_model.", "embeddings.", "text_projection.", "final_layer_norm.", "encoder.", "decoder.",
                 "quant_conv.", "post_quant_conv.", "conv_in.", "time_embedding.", "add_embedding.", "class_embedding.",
                 "down_blocks.", "mid_block.", "up_blocks.", "conv_norm_out.", "conv_out.", "controlnet_");
-    for (const char *rest = name; *rest; rest += strcspn(rest, "."), rest += *rest != 0)
+    for (const char *rest = name; *rest; rest += strspn(rest, ".")) {
         for (const char *const *root = roots; *root; root++)
             if (starts_with(rest, *root)) return rest;
+        rest += strcspn(rest, ".");
+    }
     return NULL;
 }
 

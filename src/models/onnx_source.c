@@ -19,9 +19,16 @@ static int parent_length(const char *path) {
 }
 
 static bool climbs(const char *location) {
-    for (const char *part = location; *part; part += strcspn(part, "/\\"), part += *part != 0)
-        if (strcspn(part, "/\\") == 2 && starts_with(part, "..")) return true;
+    for (const char *part = location; *part; part += strspn(part, "/\\")) {
+        const size_t length = strcspn(part, "/\\");
+        if (length == 2 && starts_with(part, "..")) return true;
+        part += length;
+    }
     return !*location || *location == '/' || *location == '\\' || location[1] == ':';
+}
+
+static bool lies_within(const char *path, const char *root) {
+    return same_string(root, "/") || (starts_with(path, root) && path[strlen(root)] == '/');
 }
 
 // In the hub's cache every file is a link into one folder of blobs, so the data may lie beside the graph's own target.
@@ -32,7 +39,7 @@ static bool stays_inside(const graph_place *p, const char *name, gesso_error *er
         !path_resolve(folder_path(p->files, name).chars, &data, err))
         return false;
     const int beside = parent_length(graph.chars);
-    return (starts_with(data.chars, root.chars) && data.chars[strlen(root.chars)] == '/') ||
+    return lies_within(data.chars, root.chars) ||
            (parent_length(data.chars) == beside && memcmp(data.chars, graph.chars, beside) == 0) ||
            FAIL(err, GESSO_BAD_FILE, "its data file %s is a link that leaves the model's folder", name);
 }
@@ -57,7 +64,7 @@ static onnx_model *open_graph(model_source *s, const char *name, gesso_error *er
     const file_path path = folder_path(&s->files, name);
     bytes file;
     if (!folder_read(&s->files, name, &file, err)) return NULL;
-    if (file_kind_of(file) != FILE_ONNX) return refuse_file(file, path.chars, "an ONNX graph", err), NULL;
+    if (file_kind_of(file) != FILE_ONNX) return NULL_AFTER(refuse_file(file, path.chars, "an ONNX graph", err));
     onnx_model *graph = onnx_open(file, (data_files){read_data_file, &(graph_place){&s->files, name}}, err);
     if (!graph) error_prefix(err, "%s", path.chars);
     return graph;
@@ -102,7 +109,7 @@ static bool refuse_axis(const model_source *s, const char *name, gesso_error *er
         for (int i = 0; s->graphs[id] && i < s->graphs[id]->input_count; i++)
             for (int axis = 0; axis < s->graphs[id]->inputs[i].shape.rank; axis++) {
                 const char *own = s->graphs[id]->inputs[i].dims[axis]->dim_param;
-                if (own && !strstr(known, own)) list_word(known, sizeof known, own);
+                if (own) list_word_once(known, sizeof known, own);
             }
     return FAIL(err, GESSO_INVALID_ARGUMENT, "%s has no free axis called '%s'; it has %s", s->name, name,
                 *known ? known : "none");

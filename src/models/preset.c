@@ -22,9 +22,11 @@ bool find_family_or_preset(const char *name, const family **f, const preset **p,
     for (int i = 0; i < FAMILY_COUNT; i++) list_word(known, sizeof known, FAMILIES[i].name);
     for (int i = 0; i < PRESET_COUNT; i++) {
         list_word(known, sizeof known, PRESETS[i].name);
-        if (same_string(name, PRESETS[i].name)) *p = &PRESETS[i], *f = PRESETS[i].family;
+        if (same_string(name, PRESETS[i].name)) *p = &PRESETS[i];
     }
-    return *p || FAIL(err, GESSO_INVALID_ARGUMENT, "there is no family '%s'; the families are %s", name, known);
+    if (!*p) return FAIL(err, GESSO_INVALID_ARGUMENT, "there is no family '%s'; the families are %s", name, known);
+    *f = (*p)->family;
+    return true;
 }
 
 const preset *preset_in_name(const char *file_name, const family *f) {

@@ -116,9 +116,10 @@ bool model_refit_from_onnx(model *m, const char *part, const char *path, pool *t
     checkpoint tensors = {0};
     part_id own = 0;
     bool ok = s && source_open(s, path, &(source_options){.observer = m->source.observer}, err);
-    while (ok && !s->graphs[own]) own++;
-    const model_part *target =
-        !ok ? NULL : model_find_part(m, part || !m->parts[own].present ? part : PARTS[own].name, err);
+    while (ok && own < PART_COUNT && !s->graphs[own]) own++;
+    if (own == PART_COUNT) ok = FAIL(err, GESSO_BAD_FILE, "%s is not an ONNX graph", path);
+    if (ok && !part && m->parts[own].present) part = PARTS[own].name;
+    const model_part *target = ok ? model_find_part(m, part, err) : NULL;
     ok = target && onnx_source_tensors(s, own, (part_id)(target - m->parts), &tensors, err) &&
          (model_refit(m, target->network.name, &tensors, true, threads, err) || FAIL_WITHIN(err, "%s", path));
     checkpoint_free(&tensors);

@@ -8,6 +8,12 @@
 
 enum { INPAINTING_CHANNELS = 9 };
 
+static json_t *infer_config(const checkpoint *tensors, const file_layout *l, part_id id) {
+    if (is_text_encoder(id)) return infer_text_encoder(tensors, id, l->open_clip[id]);
+    if (is_vae(id)) return infer_vae(tensors);
+    return is_controlnet(id) ? infer_controlnet(tensors) : infer_unet(tensors);
+}
+
 static bool read_components(model_source *s, const source_options *o, gesso_error *err) {
     const checkpoint *file = &s->stored[0];
     const file_layout layout = find_components(file);
@@ -18,11 +24,7 @@ static bool read_components(model_source *s, const source_options *o, gesso_erro
         if (!layout.prefixes[id]) continue;
         checkpoint *tensors = &s->tensors[id];
         if (!read_component(file, &layout, id, o->ema, tensors, err)) return false;
-        json_t *config = is_text_encoder(id) ? infer_text_encoder(tensors, id, layout.open_clip[id])
-                         : is_vae(id)        ? infer_vae(tensors)
-                         : is_controlnet(id) ? infer_controlnet(tensors)
-                                             : infer_unet(tensors);
-        if (!documents_update(&s->made, PARTS[id].config, config, err)) return false;
+        if (!documents_update(&s->made, PARTS[id].config, infer_config(tensors, &layout, id), err)) return false;
     }
     return true;
 }

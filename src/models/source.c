@@ -28,8 +28,8 @@ static bool open_onnx_file(model_source *s, gesso_error *err) {
     const char *name = path_basename(path.chars);
     file_unmap(s->file);
     s->file = (bytes){0};
-    return path_format(&s->files.root, err, "%.*s", name > path.chars ? (int)(name - path.chars) - 1 : 1,
-                       name > path.chars ? path.chars : ".") &&
+    const int length = (int)max64(name - path.chars - 1, 1); // without its slash, unless that is all of it
+    return path_format(&s->files.root, err, "%.*s", length, name > path.chars ? path.chars : ".") &&
            onnx_file_open(s, name, err);
 }
 
@@ -48,6 +48,11 @@ static bool names_a_file(const char *name) {
     return false;
 }
 
+static bool open_repository(folder *f, const char *place, const char *file, const source_options *o, gesso_error *err) {
+    return folder_open_hub(f, place, o->allow_network, o->observer, err) &&
+           (folder_has(f, file) || FAIL(err, GESSO_NOT_FOUND, "%s has no file %s", place, file));
+}
+
 // Brings owner/name/FILE into the hub's cache, with the config that stands beside it, and opens it.
 static bool open_hub_file(model_source *s, const char *what, const source_options *o, gesso_error *err) {
     const char *name = path_basename(what);
@@ -56,12 +61,8 @@ static bool open_hub_file(model_source *s, const char *what, const source_option
     bytes content;
     if (!path_format(&parent, err, "%.*s", (int)(name - what) - 1, what)) return false;
     if (ends_with(name, ".onnx")) // the repository stays open, for the data files
-        return folder_open_hub(&s->files, parent.chars, o->allow_network, o->observer, err) &&
-               (folder_has(&s->files, name) || FAIL(err, GESSO_NOT_FOUND, "%s has no file %s", parent.chars, name)) &&
-               onnx_file_open(s, name, err);
-    bool ok = folder_open_hub(&repository, parent.chars, o->allow_network, o->observer, err) &&
-              (folder_has(&repository, name) || FAIL(err, GESSO_NOT_FOUND, "%s has no file %s", parent.chars, name)) &&
-              folder_read(&repository, name, &content, err);
+        return open_repository(&s->files, parent.chars, name, o, err) && onnx_file_open(s, name, err);
+    bool ok = open_repository(&repository, parent.chars, name, o, err) && folder_read(&repository, name, &content, err);
     for (int attempt = 0; ok && attempt < CONFIG_ATTEMPTS; attempt++)
         ok = config_beside(name, attempt, &beside, err) &&
              (!folder_has(&repository, beside.chars) || folder_read(&repository, beside.chars, &content, err));
@@ -71,7 +72,7 @@ static bool open_hub_file(model_source *s, const char *what, const source_option
 }
 
 static void note_checkpoint(void *names, const char *name) {
-    if (names_a_file(name) && !strstr(names, name)) list_word(names, NAMES_BYTES, name);
+    if (names_a_file(name)) list_word_once(names, NAMES_BYTES, name);
 }
 
 static bool refuse_folder(const model_source *s, const char *what, gesso_error *err) {
@@ -239,8 +240,8 @@ bool source_has_part(const model_source *s, part_id part) {
     if (s->is_taesd) return part == PART_VAE_DECODER;
     if (part == PART_NETWORK) return engine_part(s, part);
     if (is_single_file(s) && is_vae(part))
-        return find_weight(&s->tensors[component_of(part)], "%scoder.conv_in.weight",
-                           part == PART_VAE_ENCODER ? "en" : "de");
+        return find_weight(&s->tensors[component_of(part)], "%s.conv_in.weight",
+                           part == PART_VAE_ENCODER ? "encoder" : "decoder");
     return source_has_document(s, PARTS[part].config) && (!s->manifest || engine_part(s, part));
 }
 
@@ -248,9 +249,10 @@ const checkpoint *source_tensors(model_source *s, part_id part, dtype precision,
     const part_id place = s->manifest || s->is_onnx ? part : component_of(part);
     checkpoint *tensors = &s->tensors[place];
     if (tensors->count || is_single_file(s)) return tensors;
-    if (s->manifest)
-        return engine_read_tensors(s, part, tensors, err) || FAIL_WITHIN(err, "%s", s->files.root.chars) ? tensors
-                                                                                                         : NULL;
+    if (s->manifest) {
+        if (engine_read_tensors(s, part, tensors, err)) return tensors;
+        return NULL_AFTER(FAIL_WITHIN(err, "%s", s->files.root.chars));
+    }
     if (s->is_onnx) return onnx_source_tensors(s, part, part, tensors, err) ? tensors : NULL;
     weight_name subfolder;
     locate(s, name_weight("%s/", PARTS[part].component).chars, &subfolder);

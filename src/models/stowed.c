@@ -26,8 +26,7 @@ static const char *const UNSEEN_SETTINGS[] = {
     "controlnet_conditioning_channel_order",
 };
 
-// Stowed whole.
-static const char *const PIPELINE_DOCUMENTS[] = {INDEX_DOCUMENT, SCHEDULER_DOCUMENT, LOW_RES_DOCUMENT};
+// Stowed whole, like the pipeline's documents. The small ones come first.
 static const char *const TOKENIZER_FILES[] = {
     "special_tokens_map.json", "tokenizer_config.json", "added_tokens.json", "vocab.json", "merges.txt",
     "tokenizer.json"};
@@ -35,8 +34,9 @@ enum { SMALL_TOKENIZER_FILES = 2 };
 
 static bool stow_settings(const document_set *documents, const char *name, checkpoint *file, gesso_error *err) {
     if (!documents_find(documents, name)) return true;
-    json_t *config = documents_parse(documents, name, err), *settings = config ? json_object() : NULL;
+    json_t *config = documents_parse(documents, name, err);
     if (!config) return false;
+    json_t *settings = json_object();
     bool ok = settings;
     for (size_t i = 0; ok && i < COUNT_OF(UNSEEN_SETTINGS); i++) {
         json_t *value = json_object_get(config, UNSEEN_SETTINGS[i]);

@@ -19,7 +19,8 @@ static void count_unused(const model *m, model_summary *s) {
 
 static const char *short_prediction(const json_t *scheduler) {
     const char *stated = string_at(scheduler, "prediction_type");
-    return same_string(stated, "v_prediction") ? "v" : same_string(stated, "sample") ? "sample" : "epsilon";
+    if (same_string(stated, "v_prediction")) return "v";
+    return same_string(stated, "sample") ? "sample" : "epsilon";
 }
 
 static void write_line(const model *m, const json_t *scheduler, model_summary *s) {
@@ -39,9 +40,10 @@ static void write_line(const model *m, const json_t *scheduler, model_summary *s
         if (m->controls->pooled) list_word(line, size, "with global average pooling");
         return;
     }
-    list_word(line, size, s->family ? m->family->title : m->vae.is_tiny ? "a tiny autoencoder's decoder" : "VAE");
+    const char *vae = m->vae.is_tiny ? "a tiny autoencoder's decoder" : "VAE";
+    list_word(line, size, s->family ? m->family->title : vae);
     if (!u->level_count) return;
-    if (u->in_channels == 2 * u->out_channels + 1) list_word(line, size, "for inpainting");
+    if (unet_inpaints(u)) list_word(line, size, "for inpainting");
     if (s->advice.steps) list_word(line, size, u->guidance_width ? "LCM" : "distilled for few steps");
     if (!m->prediction_unknown) list_word(line, size, name_weight("%dx%d", m->width, m->height).chars);
     if (m->prediction_unknown) list_word(line, size, "epsilon or v prediction (its header does not tell)");

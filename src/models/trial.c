@@ -19,7 +19,10 @@ static bool multiply(const device *d, const tensor_view *x, const tensor_view *w
 
 static double relative_error(const float *actual, const float *expected, int64_t count) {
     double squares = 0, norm = 0;
-    for (int64_t i = 0; i < count; i++) squares += pow(actual[i] - expected[i], 2), norm += pow(expected[i], 2);
+    for (int64_t i = 0; i < count; i++) {
+        squares += pow(actual[i] - expected[i], 2);
+        norm += pow(expected[i], 2);
+    }
     return squares ? fmin(sqrt(squares / norm), 1) : 0;
 }
 
@@ -36,7 +39,10 @@ bool try_in_int8(const device *cpu, const weight_set *set, const stored_weight *
         ok = weight_quantise(set, w, &tried, stored, cpu->threads, err) &&
              multiply(cpu, sample, &narrow, expected + count, err);
         const double error = relative_error(expected + count, expected, count);
-        if (error < result->error) result->error = error, result->smoothing = tried;
+        if (error < result->error) {
+            result->error = error;
+            result->smoothing = tried;
+        }
     }
     free(expected);
     free(stored);

@@ -2,6 +2,8 @@
 
 #include "models/imported.h"
 
+static const float LAYER_NORM_EPSILON = 1e-5f, TRANSFORMER_NORM_EPSILON = 1e-6f;
+
 // What every block sees, and the skip connections that are waiting for the way up.
 typedef struct {
     const unet_config *config;
@@ -40,17 +42,19 @@ static tensor attended_tokens(tensor x, const unet_state *u) {
 }
 
 static tensor transformer_block(scope m, tensor x, const unet_state *u, const unet_level *level) {
-    const tensor context = u->context, h = layer_norm(at(m, "norm1"), x, 1e-5f);
-    const tensor seen = level->only_cross ? context : attended_tokens(h, u);
+    tensor h = layer_norm(at(m, "norm1"), x, LAYER_NORM_EPSILON);
+    const tensor seen = level->only_cross ? u->context : attended_tokens(h, u);
     x = add(x, attend(at(m, "attn1"), h, seen, level->heads, linear_without_bias));
-    x = add(x,
-            attend(at(m, "attn2"), layer_norm(at(m, "norm2"), x, 1e-5f), context, level->heads, linear_without_bias));
-    return add(x, feed_forward(at(m, "ff"), layer_norm(at(m, "norm3"), x, 1e-5f)));
+    h = layer_norm(at(m, "norm2"), x, LAYER_NORM_EPSILON);
+    x = add(x, attend(at(m, "attn2"), h, u->context, level->heads, linear_without_bias));
+    h = layer_norm(at(m, "norm3"), x, LAYER_NORM_EPSILON);
+    return add(x, feed_forward(at(m, "ff"), h));
 }
 
 static tensor transformer(scope m, tensor x, const unet_state *u, const unet_level *level, int depth) {
     if (depth == 0) return x;
-    tensor h = linear(at(m, "proj_in"), group_norm(at(m, "norm"), x, u->config->norm.groups, 1e-6f), dim(x, -1));
+    tensor h = group_norm(at(m, "norm"), x, u->config->norm.groups, TRANSFORMER_NORM_EPSILON);
+    h = linear(at(m, "proj_in"), h, dim(x, -1));
     for (int i = 0; i < depth; i++) h = transformer_block(at(m, "transformer_blocks.%d", i), h, u, level);
     return add(x, linear(at(m, "proj_out"), h, dim(x, -1)));
 }
@@ -71,15 +75,21 @@ static tensor down_block(scope m, tensor x, unet_state *u, const unet_level *lev
 
 static tensor middle_block(scope m, tensor x, const unet_state *u, const unet_level *last) {
     const unet_level level = {last->channels, last->heads};
-    if (u->config->middle == MIDDLE_FULL)
-        return layer(m, 1, layer(m, 0, x, u, &level, u->config->middle_depth), u, &level, 0);
-    return u->config->middle == MIDDLE_RESNET ? layer(m, 0, x, u, &level, 0) : x;
+    const unet_config *c = u->config;
+    if (c->middle == MIDDLE_NONE) return x;
+    x = resnet(at(m, "resnets.0"), x, u->time, level.channels, c->norm);
+    if (c->middle == MIDDLE_RESNET) return x;
+    x = transformer(at(m, "attentions.0"), x, u, &level, c->middle_depth);
+    return resnet(at(m, "resnets.1"), x, u->time, level.channels, c->norm);
 }
 
 // Where cached features take the place of x, nothing needs the layers that made it, and the graph drops them.
 static tensor join_skip(unet_state *u, tensor x) {
     unet_shortcuts *s = u->shortcuts;
-    if (s && s->cache_depth == u->skips.count) x = s->deep_features = s->deep_features.builder ? s->deep_features : x;
+    if (s && s->cache_depth == u->skips.count) {
+        if (!s->deep_features.builder) s->deep_features = x;
+        x = s->deep_features;
+    }
     return concat(x, u->skips.of[--u->skips.count], -1);
 }
 

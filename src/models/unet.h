@@ -87,6 +87,11 @@ unet_features unet_descend(scope m, const unet_config *c, const unet_inputs *in,
 // The result is in PyTorch's order. `residuals` may be NULL.
 tensor unet(scope m, const unet_config *c, const unet_inputs *in, const unet_features *residuals);
 
+// Beside the latents it then takes a mask, and the latents of the masked picture.
+static inline bool unet_inpaints(const unet_config *c) {
+    return c->in_channels == 2 * c->out_channels + 1;
+}
+
 // The embedding differs between prompts only if they have a part in it.
 static inline int unet_rows_per_step(const unet_config *c, int prompts) {
     return (c->pooled_width || c->class_count) && !c->imported ? prompts : 1;

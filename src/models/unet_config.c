@@ -21,18 +21,18 @@ static void read_level(config *c, int index, int count, unet_level *level) {
 
     level->only_cross = config_flag_at(c, "only_cross_attention", index, false);
 
+    const bool usually = index < 3; // whether the level has attention
     const bool down =
-        config_choice_at(c, "down_block_types", index, index < 3, CHOICES("DownBlock2D", "CrossAttnDownBlock2D"));
+        config_choice_at(c, "down_block_types", index, usually, CHOICES("DownBlock2D", "CrossAttnDownBlock2D"));
     const bool up =
-        config_choice_at(c, "up_block_types", count - 1 - index, index < 3, CHOICES("UpBlock2D", "CrossAttnUpBlock2D"));
+        config_choice_at(c, "up_block_types", count - 1 - index, usually, CHOICES("UpBlock2D", "CrossAttnUpBlock2D"));
     const bool mirrored = !config_get(c, "reverse_" DEPTHS);
     for (int i = 0; i < level->layers; i++)
         level->down_depth[i] = down ? config_int_at_layer(c, DEPTHS, index, i, 1, 0, MAX_DEPTH) : 0;
+    const char *up_depths = mirrored ? DEPTHS : "reverse_" DEPTHS;
+    const int up_index = mirrored ? index : count - 1 - index;
     for (int i = 0; i <= level->layers; i++)
-        level->up_depth[i] = !up ? 0
-                             : mirrored
-                                 ? config_int_at_layer(c, DEPTHS, index, i, 1, 0, MAX_DEPTH)
-                                 : config_int_at_layer(c, "reverse_" DEPTHS, count - 1 - index, i, 1, 0, MAX_DEPTH);
+        level->up_depth[i] = up ? config_int_at_layer(c, up_depths, up_index, i, 1, 0, MAX_DEPTH) : 0;
 }
 
 static void read_middle(config *c, unet_config *u) {
@@ -44,7 +44,7 @@ static void read_middle(config *c, unet_config *u) {
 }
 
 static void read_conditions(config *c, int time_id_count, unet_config *u) {
-    u->class_count = config_int(c, "num_class_embeds", 0, 1, 1 << 22);
+    u->class_count = config_int(c, "num_class_embeds", 0, 1, MAX_TABLE_ROWS);
     u->guidance_width = config_int(c, "time_cond_proj_dim", 0, 4, MAX_WIDTH);
     if (!config_get(c, "addition_embed_type")) return;
     config_choice(c, "addition_embed_type", CHOICES("text_time"));
@@ -59,8 +59,8 @@ void unet_read_config(config *c, int time_id_count, unet_config *u) {
     u->in_channels = config_int(c, "in_channels", 4, 1, MAX_WIDTH);
     u->out_channels = config_int(c, "out_channels", 4, 1, MAX_WIDTH);
     u->context_width = config_int_at(c, "cross_attention_dim", 0, 1280, 1, MAX_WIDTH);
-    u->sample_height = config_int_at(c, "sample_size", 0, 64, 1, 8192);
-    u->sample_width = config_int_at(c, "sample_size", 1, 64, 1, 8192);
+    u->sample_height = config_int_at(c, "sample_size", 0, 64, 1, MAX_SAMPLE_SIDE);
+    u->sample_width = config_int_at(c, "sample_size", 1, 64, 1, MAX_SAMPLE_SIDE);
     u->norm.groups = config_int(c, "norm_num_groups", 32, 1, MAX_WIDTH);
     u->norm.epsilon = (float)config_number(c, "norm_eps", 1e-5, 0, 1);
     u->cosine_first = config_flag(c, "flip_sin_to_cos", true);

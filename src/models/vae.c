@@ -118,7 +118,7 @@ static void read_full_config(config *c, vae_config *vae) {
     vae->in_channels = config_int(c, "in_channels", 3, 1, MAX_WIDTH);
     vae->out_channels = config_int(c, "out_channels", 3, 1, MAX_WIDTH);
     vae->latent_channels = config_int(c, "latent_channels", 4, 1, MAX_WIDTH);
-    vae->sample_size = config_int_at(c, "sample_size", 0, 32, 1, 8192);
+    vae->sample_size = config_int_at(c, "sample_size", 0, 32, 1, MAX_SAMPLE_SIDE);
     vae->layers = config_int(c, "layers_per_block", 1, 1, MAX_LAYERS);
     vae->groups = config_int(c, "norm_num_groups", 32, 1, MAX_WIDTH);
     vae->middle_attention = config_flag(c, "mid_block_add_attention", true);
@@ -132,5 +132,8 @@ static void read_full_config(config *c, vae_config *vae) {
 }
 
 void vae_read_config(config *c, vae_config *vae) {
-    (is_taesd_config(c->root) ? taesd_read_config : read_full_config)(c, vae);
+    if (is_taesd_config(c->root))
+        taesd_read_config(c, vae);
+    else
+        read_full_config(c, vae);
 }

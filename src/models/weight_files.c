@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 enum { LFS_POINTER_BYTES = 200, NOT_WEIGHTS = 1 << 20 };
+enum { NOT_DOWNLOADED = 1 << 8, NEVER_FETCHED = 1 << 9 }; // each outweighs any name's rank
 
 typedef struct {
     const folder *folder;
@@ -22,7 +23,7 @@ static int place_in(const char *const *words, const char *word) {
 }
 
 // A name is STEM[.VARIANT].FORMAT, or an index's, where tools put the variant before, amid or after ".index".
-// Lower is better.
+// Lower is better: by the variant, then by the format, and a whole file before shards.
 static int rank_name(const char *name, dtype precision) {
     const char *const *stems = CHOICES("diffusion_pytorch_model", "model", "pytorch_model");
     const char *const *formats = CHOICES("safetensors", "bin", "pt", "ckpt", "gguf");
@@ -38,9 +39,11 @@ static int rank_name(const char *name, dtype precision) {
             format = word;
         else if (same_string(word, "index"))
             index = true;
-        else if (!same_string(word, "json") && *variant)
+        else if (same_string(word, "json"))
+            continue;
+        else if (*variant)
             return NOT_WEIGHTS;
-        else if (!same_string(word, "json"))
+        else
             variant = word;
     }
     if (!*format || !ends_with(name, index ? ".json" : format)) return NOT_WEIGHTS;
@@ -56,10 +59,10 @@ static void consider(void *state, const char *file) {
         same_string(name, s->best) || !folder_has(s->folder, name))
         return;
     if (!folder_has_at_hand(s->folder, name))
-        rank += 1 << 8;
+        rank += NOT_DOWNLOADED;
     else if (!s->folder->built_in && !ends_with(name, ".json") &&
              path_examine(folder_path(s->folder, name).chars).size < LFS_POINTER_BYTES)
-        rank += 1 << 9;
+        rank += NEVER_FETCHED;
     s->candidates++;
     if (rank > s->best_rank || (rank == s->best_rank && strcmp(name, s->best) > 0)) return;
     s->best_rank = rank;

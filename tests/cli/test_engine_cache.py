@@ -1,3 +1,5 @@
+"""`--cache-dir`: when an engine is reused, and when it is compiled again."""
+
 import os
 import subprocess
 from pathlib import Path

@@ -5,11 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.families import (
-    assert_paints,
-    weights,
-    write,
-)
+from tests.cli.families import assert_paints, weights, write
 from tests.cli.mock_hub import COMMIT, NAME, Hub
 from tests.cli.support import QUICK, refusal, run
 from tools import seeded

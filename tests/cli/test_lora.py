@@ -67,16 +67,8 @@ def test_older_diffusers_files_name_no_part(folder_of):
 
 def test_a_doras_weight_blends_between_the_plain_and_the_changed_layers(folder_of):
     def baked(weight):
-        gesso(
-            "convert",
-            "-m",
-            folder_of("tiny"),
-            f"--lora={lora('dora-inputs')}:{weight}",
-            "--to",
-            "diffusers",
-            "-o",
-            weight,
-        )
+        chosen = f"--lora={lora('dora-inputs')}:{weight}"
+        gesso("convert", "-m", folder_of("tiny"), chosen, "--to", "diffusers", "-o", weight)
         return np.concatenate([t.ravel() for t in read(f"{weight}/unet/diffusion_pytorch_model.safetensors").values()])
 
     plain, quarter, whole = map(baked, (0, 0.25, 1))
@@ -127,7 +119,8 @@ def test_the_text_encoder_and_the_unet_have_a_weight_each(folder_of):
 
 @pytest.mark.parametrize("flags", [(), ("--keep-parts",), ("--keep-parts", "--lora", "peft")])
 def test_taking_a_lora_off_restores_the_picture_bit_for_bit(folder_of, flags):
-    lora("locon"), lora("peft")
+    lora("locon")
+    lora("peft")
     lines = [
         {"prompt": prompt, "seed": 1} for prompt in ("a", "a<lora:locon>", "a", "a<lora:locon>", "a<lora:locon:0>")
     ]

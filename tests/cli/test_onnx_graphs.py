@@ -46,6 +46,11 @@ def test_an_axis_is_fixed_by_its_name_and_stays_so_in_an_engine():
     assert "batch=2" in refusal("inspect", "model.onnx", "--dim", "batch", status=USAGE)
 
 
+def test_every_free_axis_is_offered_once():
+    model = save(graph([node("Neg", "x")], {"x": ["sample_height", "height", "height"]}))
+    assert refusal("inspect", model, "--dim", "width=3", status=USAGE).endswith("it has sample_height, height\n")
+
+
 def test_an_engine_is_refitted_from_a_graph_or_by_its_weights_names():
     gesso("compile", "-m", save(layer()), "-o", "a.gesso")
     for weights in (save(layer(-W), "new.onnx"), write({"layer.weight": np.ascontiguousarray(-W.T)})):
@@ -100,6 +105,31 @@ def test_a_models_own_functions_are_laid_out_flat():
     function = helper.make_function("mine", "Leak", ["in"], ["out"], [leak], [helper.make_opsetid("", 17)], ["slope"])
     nodes = [node("mine.Leak", "x", "z", slope=0.5), node("mine.Leak", "z", slope=0.25)]
     assert np.array_equal(evaluate(save(graph(nodes, {"x": X}), functions=[function]), x=X)["y"], np.maximum(X, X / 8))
+
+
+def test_an_engine_keeps_no_stack_trace_of_the_exporter():
+    def traced(made):
+        pair = onnx.StringStringEntryProto(key="stack_trace", value="/home/author/net.py").SerializeToString()
+        made.MergeFromString(bytes([9 << 3 | 2, len(pair)]) + pair)  # metadata_props, which older packages lack
+        return made
+
+    branch = graph([traced(node("mine.Flip", "x", "a"))], outputs="a")
+    function = helper.make_function("mine", "Flip", ["x"], ["y"], [traced(node("Neg", "x"))], [])
+    choice = traced(node("If", "yes", then_branch=branch, else_branch=branch))
+    model = save(graph([choice], {"x": X}, {"yes": True}), functions=[function])
+    gesso("compile", "-m", model, "-o", "a.gesso")
+    assert [Path(file).read_bytes().count(b"/home/author") for file in (model, "a.gesso")] == [4, 0]
+    assert np.array_equal(evaluate("a.gesso", x=X)["y"], -X)
+
+
+def test_functions_that_multiply_into_too_large_a_graph_are_refused():
+    def function(name, nodes):
+        return helper.make_function("mine", name, ["x"], ["y"], nodes, [helper.make_opsetid("", 17)])
+
+    functions = [function("F0", [node("Sum", "x " * 10_000)])]
+    functions += [function(f"F{i + 1}", [node(f"mine.F{i}", "x", "z"), node(f"mine.F{i}", "z")]) for i in range(16)]
+    model = save(graph([node("mine.F16", "x")], {"x": X}), functions=functions)
+    assert "inputs and outputs" in refusal("inspect", model, "-t", 1, **limited(resource.RLIMIT_AS, 1 << 30))
 
 
 def test_case_41_all_that_is_lacking_is_listed_at_once_with_its_nodes():

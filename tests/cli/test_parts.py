@@ -39,6 +39,16 @@ def test_an_sd2_unet_without_its_scheduler_is_tried(folder_of):
     assert "from a trial" in run("generate", "-m", folder_of("sd2") / "unet", *rest, *QUICK).stderr
 
 
+def test_an_sd2_unet_that_gives_more_channels_than_it_takes_is_not_tried(folder_of, edit_json):
+    unet = shutil.copytree(folder_of("sd2") / "unet", Path("unet"))
+    edit_json(unet / "config.json", in_channels=4.0, out_channels=512.0)
+    tensors = families.weights("sd2", "unet")
+    tensors |= {name: tensors[name].repeat(128, 0) for name in ("conv_out.weight", "conv_out.bias")}
+    write(tensors, unet / "diffusion_pytorch_model.safetensors")
+    done = run("compile", "-m", unet, "-o", "a.gesso", "-v")
+    assert done.returncode == 0 and "trial" not in done.stderr
+
+
 def test_the_engine_of_a_vae_file_takes_the_models_latent_scale(file_of):
     gesso("compile", "-m", write(only(original("sdxl"), families.VAE)), "-o", "vae.gesso")
     gesso("generate", "-m", file_of("sdxl"), *QUICK, "-o", "own.png")

@@ -1,3 +1,5 @@
+"""`gesso refit`, which must give what compiling the new weights gives."""
+
 import shutil
 from pathlib import Path
 

@@ -8,8 +8,7 @@ static bool refuse(gesso_error *err) {
 }
 
 onnx_model *onnx_open(bytes file, data_files files, gesso_error *err) {
-    refuse(err);
-    return NULL;
+    return NULL_AFTER(refuse(err));
 }
 
 bool write_onnx(const model *m, const gesso_convert_options *options, const char *path, const observer *o,
