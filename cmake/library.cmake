@@ -1,5 +1,7 @@
 # libgesso.so and libgesso.a.
-add_rooms(upper imaging formats onnx models sampling diffusion api)
+set(model_folders networks sources imported engines addons int8 convert)
+list(TRANSFORM model_folders PREPEND models/)
+add_rooms(upper imaging formats onnx models ${model_folders} sampling diffusion api)
 set(packages jansson libutf8proc libxxhash libcrypto zlib yaml-0.1)
 
 # Swaps the sources that match a pattern for one that says what is missing.
@@ -24,7 +26,8 @@ endif()
 if(GESSO_ONNX)
   list(APPEND packages libprotobuf-c)
 else()
-  leave_out("onnx/[^/]+|models/(imported[^/]*|convert_onnx|onnx_documents|onnx_roles)" models/left_out/onnx.c)
+  leave_out("onnx/[^/]+|models/imported/(imported[^/]*|onnx_documents|onnx_roles)|models/convert/convert_onnx"
+            models/left_out/onnx.c)
 endif()
 
 find_package(PkgConfig REQUIRED)

@@ -46,6 +46,8 @@ def outliers() -> Results:
             clip = as_text_encoder(gpt2)
             clip.save_pretrained(folder)
             expected = clip.float()(ids).last_hidden_state.numpy()
-        for isa in (device["isa"] for device in program.gesso("devices")["devices"] if device["usable"] and device["isa"]):
+        for isa in (
+            device["isa"] for device in program.gesso("devices")["devices"] if device["usable"] and device["isa"]
+        ):
             outputs = program.run_network(folder, "text_encoder", {"input_ids": ids.numpy()}, "--isa", isa)
             yield f"GPT-2 as a text encoder, on {isa}", relative_error(outputs["last_hidden_state"], expected)

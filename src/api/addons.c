@@ -2,7 +2,7 @@
 #include "api/api.h"
 
 #include "diffusion/prompt.h"
-#include "models/lora_folder.h"
+#include "models/addons/lora_folder.h"
 
 static bool note_file(const model_source *s, hashed_file *f, arena *memory, gesso_error *err) {
     return !is_single_file(s) || hashed_file_note(f, s->files.root.chars, memory, err);

@@ -4,7 +4,7 @@
 #include "base/text.h"
 #include "diffusion/pipeline.h"
 #include "diffusion/recipe.h"
-#include "models/calibrator.h"
+#include "models/int8/calibrator.h"
 #include "models/summary.h"
 
 // A gesso_part, with the lists that hang from it.

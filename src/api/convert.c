@@ -1,6 +1,6 @@
 #include "api/api.h"
 
-#include "models/convert.h"
+#include "models/convert/convert.h"
 
 static const gesso_convert_options DEFAULTS = {.size = sizeof DEFAULTS};
 

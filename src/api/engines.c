@@ -2,8 +2,8 @@
 #include "api/api.h"
 
 #include "formats/file_kind.h"
-#include "models/engine.h"
-#include "models/engine_write.h"
+#include "models/engines/engine.h"
+#include "models/engines/engine_write.h"
 #include "models/refit.h"
 
 static pool *start_threads(const gesso_model *m, gesso_error *err) {

@@ -4,7 +4,7 @@
 #include "formats/file_kind.h"
 #include "formats/npy.h"
 #include "formats/picture.h"
-#include "models/classify.h"
+#include "models/sources/classify.h"
 
 #include <stdlib.h>
 

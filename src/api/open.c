@@ -1,7 +1,7 @@
 #include "api/api.h"
 
 #include "backends/cpu/cpu.h"
-#include "models/engine_cache.h"
+#include "models/engines/engine_cache.h"
 #include "models/model_profile.h"
 #include "models/probe.h"
 

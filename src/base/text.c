@@ -46,6 +46,15 @@ void list_word(char *list, size_t size, const char *word) {
     snprintf(list + used, size - used, "%s%s", used ? ", " : "", word);
 }
 
+void list_word_once(char *list, size_t size, const char *word) {
+    const size_t length = strlen(word);
+    for (const char *item = list; *item; item += strspn(item, ", ")) {
+        if (starts_with(item, word) && (!item[length] || item[length] == ',')) return;
+        item += strcspn(item, ",");
+    }
+    list_word(list, size, word);
+}
+
 size_label label_bytes(double size) {
     size_label label;
     if (size >= 1e9)

@@ -36,6 +36,8 @@ static inline bool bytes_start_with(bytes content, const char *prefix) {
 
 // Adds a word to a list with commas, for a message. What does not fit is left out.
 void list_word(char *list, size_t size, const char *word);
+// The same, unless the list has it.
+void list_word_once(char *list, size_t size, const char *word);
 
 typedef struct {
     char chars[24];

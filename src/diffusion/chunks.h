@@ -3,7 +3,7 @@
 
 #include "diffusion/prompt.h"
 #include "diffusion/tokenizer.h"
-#include "models/embedding.h"
+#include "models/addons/embedding.h"
 
 typedef struct {
     int32_t id;

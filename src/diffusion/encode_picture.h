@@ -3,7 +3,7 @@
 
 #include "diffusion/noise.h"
 #include "imaging/resample.h"
-#include "models/vae.h"
+#include "models/networks/vae.h"
 #include "runtime/session.h"
 
 typedef struct {

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "diffusion/request.h"
-#include "models/lora_stack.h"
+#include "models/addons/lora_stack.h"
 
 // Hashes that are not known are left out.
 typedef struct {

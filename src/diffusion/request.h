@@ -2,11 +2,11 @@
 #pragma once
 
 #include "imaging/resample.h"
-#include "models/embedding.h"
+#include "models/addons/embedding.h"
 #include "runtime/session.h"
 #include "sampling/sampler.h"
 
-enum { MAX_PICTURE_SIDE = 8192, MAX_BATCH_SIZE = 64, MAX_CONTROLS = GESSO_MAX_CONTROLS };
+enum { MAX_BATCH_SIZE = 64, MAX_CONTROLS = GESSO_MAX_CONTROLS };
 
 typedef struct {
     gesso_control options;

@@ -49,6 +49,11 @@ const char *checkpoint_note(const checkpoint *c, const char *key) {
     return index == MAP_ABSENT ? NULL : c->notes[index].value;
 }
 
+void checkpoint_adopt(checkpoint *c, deferred_bytes *d, size_t size) {
+    *d = (deferred_bytes){d->make, .size = size, .tensors = 1, .next = c->deferred, .lock = PTHREAD_MUTEX_INITIALIZER};
+    c->deferred = d;
+}
+
 void checkpoint_free(checkpoint *c) {
     for (deferred_bytes *d = c->deferred; d; d = d->next) deferred_free(d);
     arena_free(&c->memory);

@@ -34,6 +34,8 @@ const named_tensor *checkpoint_find(const checkpoint *c, const char *name);
 bool checkpoint_add_note(checkpoint *c, const char *key, const char *value, gesso_error *err);
 // NULL if there is none.
 const char *checkpoint_note(const checkpoint *c, const char *key);
+// Readies one tensor's bytes, of which only `make` is set, and frees them with the checkpoint.
+void checkpoint_adopt(checkpoint *c, deferred_bytes *d, size_t size);
 void checkpoint_free(checkpoint *c);
 
 // Adds the tensors and notes of a weight file, whose container is told from the content. Reads none of the values.

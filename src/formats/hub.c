@@ -181,6 +181,10 @@ void hub_close(hub *h) {
     free(h);
 }
 
+bool hub_was_reached(const hub *h) {
+    return h->listing;
+}
+
 bool hub_offers(const hub *h, const char *file) {
     size_t index;
     json_t *sibling;

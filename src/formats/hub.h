@@ -17,6 +17,8 @@ bool is_hub_name(const char *name);
 // `folder` is where the named files are, once fetched.
 hub *hub_open(const char *name, bool allow_network, const observer *o, file_path *folder, gesso_error *err);
 void hub_close(hub *h);
+// Whether the hub has answered. If not, only the cached files are known.
+bool hub_was_reached(const hub *h);
 // Whether the file can be fetched.
 bool hub_offers(const hub *h, const char *file);
 // Visits the files that lie directly in a subfolder, which ends in a slash or is empty.

@@ -2,10 +2,10 @@
 
 #include "base/text.h"
 #include "models/control_parts.h"
-#include "models/dialect.h"
-#include "models/engine.h"
+#include "models/engines/engine.h"
+#include "models/imported/onnx_source.h"
 #include "models/model_documents.h"
-#include "models/onnx_source.h"
+#include "models/sources/dialect.h"
 
 #include <stdlib.h>
 

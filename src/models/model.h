@@ -1,10 +1,10 @@
 // A model: its networks, and the documents that say how to use them.
 #pragma once
 
-#include "models/imported.h"
-#include "models/int8.h"
-#include "models/names.h"
-#include "models/source.h"
+#include "models/imported/imported.h"
+#include "models/int8/int8.h"
+#include "models/sources/names.h"
+#include "models/sources/source.h"
 
 // Zero or NULL leaves each to the model.
 typedef struct {

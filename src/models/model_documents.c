@@ -2,7 +2,7 @@
 
 #include "base/text.h"
 #include "models/control_parts.h"
-#include "models/engine.h"
+#include "models/engines/engine.h"
 #include "models/overrides.h"
 
 static const char *const TOKENIZER_FILES[] = {"vocab.json",

@@ -33,9 +33,9 @@ static const model_part *part_for_lists(model *m, gesso_error *err) {
 bool model_set_profiles(model *m, const profile_request *r, gesso_error *err) {
     if (r->max_batch < 0 || r->max_batch > MAX_BATCH)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "the largest batch must be from 1 to %d", MAX_BATCH);
-    if (r->width < 0 || r->width > MAX_SAMPLE_SIDE || r->width % 8 || r->height < 0 || r->height > MAX_SAMPLE_SIDE ||
+    if (r->width < 0 || r->width > MAX_PICTURE_SIDE || r->width % 8 || r->height < 0 || r->height > MAX_PICTURE_SIDE ||
         r->height % 8)
-        return FAIL(err, GESSO_INVALID_ARGUMENT, "the image size must be a multiple of 8, up to %d", MAX_SAMPLE_SIDE);
+        return FAIL(err, GESSO_INVALID_ARGUMENT, "the image size must be a multiple of 8, up to %d", MAX_PICTURE_SIDE);
     const bool plain = r->max_batch || r->width || r->height, lists = r->min || r->opt || r->max;
     const model_part *listed = lists ? part_for_lists(m, err) : NULL;
     if (lists && !listed) return false;

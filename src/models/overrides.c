@@ -1,8 +1,8 @@
 #include "models/overrides.h"
 
 #include "base/text.h"
+#include "models/networks/taesd.h"
 #include "models/original_config.h"
-#include "models/taesd.h"
 
 static bool amend_unet(model *m, json_t *changes, gesso_error *err) {
     return documents_amend(&m->documents, PARTS[PART_UNET].config, changes, err);
@@ -14,9 +14,9 @@ static bool set_side(model *m, int side, gesso_error *err) {
     const size_t levels = json_array_size(json_object_get(vae, "block_out_channels"));
     json_decref(vae);
     const int cell = levels && levels <= MAX_LEVELS ? 1 << (levels - 1) : m->family->pixels_per_cell;
-    if (side < cell || side > MAX_SAMPLE_SIDE || side % cell)
+    if (side < cell || side > MAX_PICTURE_SIDE || side % cell)
         return FAIL(err, GESSO_INVALID_ARGUMENT, "the native size must be a multiple of %d, up to %d", cell,
-                    MAX_SAMPLE_SIDE);
+                    MAX_PICTURE_SIDE);
     m->size_unknown = false;
     return amend_unet(m, json_pack("{s:i}", "sample_size", side / cell), err) &&
            documents_amend(&m->documents, PARTS[PART_VAE_DECODER].config, json_pack("{s:i}", "sample_size", side), err);

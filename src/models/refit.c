@@ -1,9 +1,9 @@
 #include "models/refit.h"
 
 #include "base/text.h"
-#include "models/components.h"
-#include "models/dialect.h"
-#include "models/onnx_source.h"
+#include "models/imported/onnx_source.h"
+#include "models/sources/components.h"
+#include "models/sources/dialect.h"
 
 #include <stdlib.h>
 

@@ -22,12 +22,14 @@ static bool is_stored_float(const onnx_value *v) {
 
 // Exporters share equal weights through Identity, and may leave a cast or a matrix's transpose unfolded.
 static onnx_value *trace_to_stored(const onnx_node *user, onnx_value *v, bool *turned, quantisation *q) {
-    for (const onnx_node *n; (n = v->producer); v = n->in[0]) {
+    for (int steps = 0; steps < MAX_NESTING && v->producer; steps++) {
+        const onnx_node *n = v->producer;
         const Pb__Attribute *perm = find_attribute(n, "perm");
         if (is_operator(n, "Transpose") && (!perm || (perm->n_ints == 2 && perm->ints[0] == 1 && perm->ints[1] == 0)))
             *turned ^= true;
         else if (!passes_floats_on(n))
             break;
+        v = n->in[0];
     }
     if (is_integer_product(user) && *turned) return NULL;
     if (is_integer_product(user) || !is_stored_float(v)) v = find_quantised(user, v, q);

@@ -9,7 +9,8 @@ enum { SCALE = 1, ZERO, KERNEL_ZERO }; // the slots; the last is a product's
 
 // Follows a value back through Identity and casts between floats. NULL unless that ends at a stored tensor.
 static onnx_value *stored_behind(onnx_value *v) {
-    while (v && !v->stored && v->producer && passes_floats_on(v->producer)) v = v->producer->in[0];
+    for (int steps = 0; steps < MAX_NESTING && v && !v->stored && v->producer && passes_floats_on(v->producer); steps++)
+        v = v->producer->in[0];
     return v && v->stored ? v : NULL;
 }
 
@@ -134,10 +135,8 @@ bool dequantised_view(const onnx_model *m, const quantisation *q, data_files fil
     if (!read_scaling(&r, q->by, &d->scale, &d->zero) ||
         (q->rounded_by && !read_scaling(&r, q->rounded_by, &d->rounding_scale, &d->rounding_zero)))
         return false;
-    d->bytes = (deferred_bytes){make_weights, .size = element_count(view) * sizeof(float), .tensors = 1,
-                                .next = owner->deferred};
-    pthread_mutex_init(&d->bytes.lock, NULL);
-    owner->deferred = &d->bytes;
+    d->bytes.make = make_weights;
+    checkpoint_adopt(owner, &d->bytes, element_count(view) * sizeof(float));
     *view = (tensor_view){{DTYPE_F32, LAYOUT_DEFERRED, view->type.shape}, &d->bytes};
     return true;
 }

@@ -160,9 +160,9 @@ bool stored_view(const onnx_model *m, const Pb__Tensor *t, data_files files, che
     if ((out->data = (void *)data.data)) return true;
     listed_tensor *listed = arena_alloc(&owner->memory, 1, sizeof *listed, err);
     if (!listed) return false;
-    *listed = (listed_tensor){{make_listed, .size = data.size, .tensors = 1, .next = owner->deferred}, t};
-    pthread_mutex_init(&listed->bytes.lock, NULL);
+    *listed = (listed_tensor){{make_listed}, t};
+    checkpoint_adopt(owner, &listed->bytes, data.size);
     out->type.layout = LAYOUT_DEFERRED;
-    out->data = owner->deferred = &listed->bytes;
+    out->data = &listed->bytes;
     return true;
 }

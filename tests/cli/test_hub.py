@@ -122,6 +122,13 @@ def test_offline_asks_nothing_and_uses_the_cache(hub, monkeypatch):
     assert not hub.requests
 
 
+def test_offline_a_model_that_is_only_partly_cached_says_so(hub, monkeypatch):
+    fetch_vae()
+    (REPOSITORY / "snapshots" / COMMIT / VAE).unlink()
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    assert "not in the cache, and the model hub is offline" in refusal("inspect", f"{NAME}/vae")
+
+
 def test_the_cache_serves_while_the_hub_is_down(hub):
     fetch_vae()
     hub.status = 500

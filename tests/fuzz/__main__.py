@@ -16,13 +16,13 @@ from tests.fuzz import seeds
 from tools.seeded import ROOT
 
 WORDS_FROM = {
-    "safetensors": "src/formats/safetensors.c src/models/lora*.c src/models/embedding.c src/base/tensor.c",
+    "safetensors": "src/formats/safetensors.c src/models/addons/lora*.c src/models/addons/embedding.c src/base/tensor.c",
     "pickle": "src/formats/pytorch.c src/formats/torch_tensor.c src/formats/state_dict.c",
     "gguf": "src/formats/gguf.c",
-    "engine": "src/models/engine*.c src/models/parts.c src/base/tensor.c",
+    "engine": "src/models/engines/engine*.c src/models/parts.c src/base/tensor.c",
     "onnx": "src/onnx/import*.c",
     "listing": "src/ir/op*.c src/ir/listing*.c",
-    "configs": "src/models/*config.c src/models/clip.c src/models/vae.c src/sampling/training.c",
+    "configs": "src/models/**/*config.c src/models/networks/clip.c src/models/networks/vae.c src/sampling/training.c",
     "request": "apps/server/a1111*.c apps/server/openai.c apps/server/job_fields.c",
 }
 

@@ -3,6 +3,7 @@
 
 #include "backends/cpu/cpu.h"
 #include "ir/layers.h"
+#include "runtime/memory_plan.h"
 #include "runtime/session.h"
 
 #include <stdatomic.h>
@@ -153,6 +154,42 @@ static void and_on_each_instruction_set(void **state) {
     }
 }
 
+// Each sum takes one of the last `reach` results, so that about as many are alive together.
+static void check_vast_plan(int reach) {
+    enum { STEPS = 30000, MOST_ROWS = 3 };
+    static tensor made[STEPS];
+    static node_id schedule[2 * STEPS + 2];
+    static size_t offsets[2 * STEPS + 2];
+    static node_id holder[2 * STEPS * MOST_ROWS]; // of each cache line
+    dice d = {reach};
+    builder b;
+    graph g;
+    made[0] = input(builder_begin(&b, NULL, NULL), "x", DTYPE_F32, SHAPE(MOST_ROWS, CHANNELS), false);
+    for (int i = 1; i < STEPS; i++)
+        made[i] = add(slice(made[i - 1], 0, 0, 1), made[max64(i - roll(&d, reach / 2, reach), 0)]);
+    builder_output("y", made[STEPS - 1]);
+    must(builder_finish(&b, &g, &err));
+    int count = 0;
+    for (node_id id = 1; id < g.node_count; id++)
+        if (!is_leaf(&g.nodes[id]) && !is_view(&g.nodes[id])) schedule[count++] = id;
+    size_t size;
+    must(count > STEPS && place_tensors(&g, false, schedule, count, offsets, &size, &err));
+    must(size <= CACHE_LINE * COUNT_OF(holder));
+    for (node_id id = 1; id < g.node_count; id++) {
+        const node *n = &g.nodes[id];
+        for (int slot = 0; slot < MAX_OPERANDS && n->in[slot]; slot++)
+            for (size_t at = 0; at < type_bytes(&g.nodes[n->in[slot]].type); at += CACHE_LINE)
+                must(holder[(offsets[n->in[slot]] + at) / CACHE_LINE] == n->in[slot]);
+        for (size_t at = 0; at < type_bytes(&n->type); at += CACHE_LINE) holder[(offsets[id] + at) / CACHE_LINE] = id;
+    }
+    graph_free(&g);
+}
+
+static void no_live_tensors_overlap_in_a_vast_graph(void **state) {
+    check_vast_plan(10);
+    check_vast_plan(14000);
+}
+
 static void unequal_batches_name_both_inputs(void **state) {
     const network n = {"net",
                        {{"time", DTYPE_F32, SHAPE(ONE_OR_BATCH)},
@@ -181,6 +218,7 @@ int main(int argc, char **argv) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(random_graphs_keep_their_meaning_without_each_pass),
         cmocka_unit_test(and_on_each_instruction_set),
+        cmocka_unit_test(no_live_tensors_overlap_in_a_vast_graph),
         cmocka_unit_test(unequal_batches_name_both_inputs),
         cmocka_unit_test(the_pool_runs_each_piece_once),
     };

@@ -1,7 +1,7 @@
 // In place of src/onnx and of what builds on it, where GESSO_ONNX is off.
-#include "models/convert.h"
-#include "models/imported.h"
-#include "models/onnx_documents.h"
+#include "models/convert/convert.h"
+#include "models/imported/imported.h"
+#include "models/imported/onnx_documents.h"
 
 static bool refuse(gesso_error *err) {
     return FAIL(err, GESSO_UNSUPPORTED, "this gesso was built without ONNX (GESSO_ONNX=OFF)");
