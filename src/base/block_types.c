@@ -99,6 +99,9 @@ void dequantise(dtype type, const void *blocks, int64_t first_group, int64_t gro
     for (int n = (int)(first_group % per_block); groups--; out += BLOCK_GROUP) {
         const group g = unpack(type, block, n);
         for (int i = 0; i < BLOCK_GROUP; i++) out[i] = g.scale * (float)(g.levels[i] - g.zero) + g.offset;
-        if (++n == per_block) n = 0, block += size;
+        if (++n == per_block) {
+            n = 0;
+            block += size;
+        }
     }
 }

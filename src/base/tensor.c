@@ -71,25 +71,32 @@ INLINE float finite_fp8(uint8_t code, int mantissa_bits, int bias) {
     return (float)significand * float_from_bits((uint32_t)(code & 0x80) << 24 | power << 23);
 }
 
+typedef union {
+    uint16_t u16;
+    int32_t i32;
+    int64_t i64;
+    float f32;
+    double f64;
+} element;
+
+INLINE element load_unaligned(const uint8_t *array, int64_t index, int size) {
+    element x;
+    memcpy(&x, array + size * index, size);
+    return x;
+}
+
 INLINE double read_element(dtype type, const uint8_t *array, int64_t index) {
-    union {
-        uint16_t u16;
-        int32_t i32;
-        int64_t i64;
-        float f32;
-        double f64;
-    } x;
     switch (type) {
-    case DTYPE_F32: return memcpy(&x, array + 4 * index, 4), x.f32;
-    case DTYPE_F16: return memcpy(&x, array + 2 * index, 2), half_to_float(x.u16);
-    case DTYPE_BF16: return memcpy(&x, array + 2 * index, 2), float_from_bits((uint32_t)x.u16 << 16);
-    case DTYPE_F64: return memcpy(&x, array + 8 * index, 8), x.f64;
+    case DTYPE_F32: return load_unaligned(array, index, 4).f32;
+    case DTYPE_F16: return half_to_float(load_unaligned(array, index, 2).u16);
+    case DTYPE_BF16: return float_from_bits((uint32_t)load_unaligned(array, index, 2).u16 << 16);
+    case DTYPE_F64: return load_unaligned(array, index, 8).f64;
     case DTYPE_F8_E4M3: return (array[index] & 0x7f) == 0x7f ? NAN : finite_fp8(array[index], 3, 7);
     case DTYPE_F8_E5M2: return half_to_float((half)(array[index] << 8));
     case DTYPE_F8_E4M3_FNUZ: return array[index] == 0x80 ? NAN : finite_fp8(array[index], 3, 8);
     case DTYPE_F8_E5M2_FNUZ: return array[index] == 0x80 ? NAN : finite_fp8(array[index], 2, 16);
-    case DTYPE_I32: return memcpy(&x, array + 4 * index, 4), x.i32;
-    case DTYPE_I64: return memcpy(&x, array + 8 * index, 8), (double)x.i64;
+    case DTYPE_I32: return load_unaligned(array, index, 4).i32;
+    case DTYPE_I64: return (double)load_unaligned(array, index, 8).i64;
     case DTYPE_U8: return array[index];
     default: return (int8_t)array[index];
     }

@@ -17,7 +17,10 @@ static const char *start_reading(deferred_bytes *d, gesso_error *err) {
     pthread_mutex_lock(&d->lock);
     if (!d->made) {
         d->made = allocate(d->size, 1, err);
-        if (d->made && !d->make(d, d->made, err)) free(d->made), d->made = NULL;
+        if (d->made && !d->make(d, d->made, err)) {
+            free(d->made);
+            d->made = NULL;
+        }
         file_evict(d->source.data, d->source.size);
     }
     const char *made = d->made;
@@ -34,7 +37,10 @@ static void stop_reading(deferred_bytes *d) {
 
 static void evict_deferred(deferred_bytes *d) {
     pthread_mutex_lock(&d->lock);
-    if (!d->readers && d->tensors <= MANY_TENSORS) free(d->made), d->made = NULL;
+    if (!d->readers && d->tensors <= MANY_TENSORS) {
+        free(d->made);
+        d->made = NULL;
+    }
     pthread_mutex_unlock(&d->lock);
 }
 

@@ -10,7 +10,10 @@ static bool make_room(text *t, size_t extra) {
     const size_t capacity = 2 * (t->length + extra) + 64;
     char *larger = realloc(t->chars, capacity);
     t->failed = !larger;
-    if (larger) t->chars = larger, t->capacity = capacity;
+    if (larger) {
+        t->chars = larger;
+        t->capacity = capacity;
+    }
     return larger;
 }
 

@@ -90,7 +90,10 @@ bool download_to(const download *d, const char *path, http_response *response, g
     int64_t furthest = p.size;
     for (int failures = 1; !((p.size >= d->size || fetch_rest(&p, response, err)) && verify(&p, response, err));
          failures++) {
-        if (p.size > furthest) furthest = p.size, failures = 1; // a download that gets further is worth going on with
+        if (p.size > furthest) { // a download that gets further is worth going on with
+            furthest = p.size;
+            failures = 1;
+        }
         if (!response->transient || failures == ATTEMPTS || !back_off(d->request.observer, failures, err)) return false;
     }
     return rename(incomplete.chars, path) == 0 || FAIL_SYSTEM(err, "cannot write %s", path);

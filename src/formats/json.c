@@ -23,7 +23,10 @@ char *json_print(const json_t *value, size_t flags) {
 }
 
 void json_insert(json_t **list, size_t index, json_t *value) {
-    if (json_array_insert_new(*list, index, value) != 0) json_decref(*list), *list = NULL;
+    if (json_array_insert_new(*list, index, value) != 0) {
+        json_decref(*list);
+        *list = NULL;
+    }
 }
 
 void json_push(json_t **list, json_t *value) {
@@ -31,7 +34,10 @@ void json_push(json_t **list, json_t *value) {
 }
 
 void json_put(json_t **object, const char *key, json_t *value) {
-    if (json_object_set_new(*object, key, value) != 0) json_decref(*object), *object = NULL;
+    if (json_object_set_new(*object, key, value) != 0) {
+        json_decref(*object);
+        *object = NULL;
+    }
 }
 
 // The closing quote, or `end`.
@@ -48,7 +54,8 @@ static bool check_counts(const text *in, const char *name, gesso_error *err) {
             c = end_of_string(c, end);
         } else if (*c == '[' || *c == '{') {
             if (++depth > MAX_NESTING) break; // the reader stops here too
-            commas[depth] = 0, containers++;
+            commas[depth] = 0;
+            containers++;
         } else {
             depth -= depth && (*c == ']' || *c == '}');
             commas[depth] += *c == ',';

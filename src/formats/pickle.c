@@ -59,10 +59,12 @@ static void append(machine *m, pickled *list, pickled *item) {
 }
 
 static void push(machine *m, pickled *v) {
-    if (m->stack.count < m->stack_room)
+    if (m->stack.count < m->stack_room) {
         m->stack.items[m->stack.count++] = v;
-    else
-        append(m, &m->stack, v), m->stack_room = m->stack.count;
+        return;
+    }
+    append(m, &m->stack, v);
+    m->stack_room = m->stack.count;
 }
 
 static void push_new(machine *m, pickled value) {
@@ -275,9 +277,9 @@ static void step(machine *m, int opcode) {
     case STACK_GLOBAL: push_stack_global(m); break;
     case EXT1: case EXT2: case EXT4: push_ignored(m, 1 << (opcode - EXT1)); break;
     case NEWOBJ_EX: pop(m); // fall through
-    case REDUCE: case NEWOBJ: v = pop(m), push_call(m, pop(m), v); break;
-    case INST: v = take_global(m), push_call(m, v, collect(m, PICKLE_LIST, pop_to_mark(m))); break;
-    case OBJ: pop_to_mark(m), push_call(m, NULL, NULL); break;
+    case REDUCE: case NEWOBJ: v = pop(m); push_call(m, pop(m), v); break;
+    case INST: v = take_global(m); push_call(m, v, collect(m, PICKLE_LIST, pop_to_mark(m))); break;
+    case OBJ: pop_to_mark(m); push_call(m, NULL, NULL); break;
     case BUILD: v = pop(m); if (top(m)->kind == PICKLE_CALL) top(m)->state = v; break;
     case PERSID: push_persistent(m, make(m, (pickled){PICKLE_STRING, .text = take_line(m)})); break;
     case BINPERSID: push_persistent(m, pop(m)); break;

@@ -64,7 +64,10 @@ static const zip_entry *find_beside(const zip_archive *z, const zip_entry *progr
 
 static bool place_in_zip(reader *r, torch_storage *s, const zip_entry *e) {
     if (!e || e->size < s->size) return true; // which matters only if a tensor needs it
-    if (!e->deflated) return s->data = e->stored.data, true;
+    if (!e->deflated) {
+        s->data = e->stored.data;
+        return true;
+    }
     if (!(s->deferred = arena_alloc(&r->c->memory, 1, sizeof *s->deferred, r->err))) return false;
     *s->deferred = zip_defer(e);
     s->deferred->next = r->c->deferred;

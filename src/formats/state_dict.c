@@ -131,7 +131,10 @@ static bool add_notes(search *s, const pickled *entries) {
 
 // The weights are in the outermost `state_dict` that has any, and otherwise at the top.
 static bool find_weights(search *s, pickled *root) {
-    if (torch_is_tensor(root)) return strcpy(s->name, "tensor"), add_tensor(s, root);
+    if (torch_is_tensor(root)) {
+        strcpy(s->name, "tensor");
+        return add_tensor(s, root);
+    }
     pickled *wrapped = root;
     for (int depth = 0; !s->found && (wrapped = look_up(wrapped, "state_dict")) && !wrapped->mark; depth++) {
         if (!check_depth(s, depth) || !spend(s, entry_count(entries_of(wrapped))) || !visit(s, wrapped, 0, 0))

@@ -118,7 +118,10 @@ static void arrange_row(void *job, int64_t row, int thread) {
         tensor_read(&a->right, row * length + first, count, DTYPE_F32, values);
         for (int64_t i = 0; i < count; i++) {
             a->down[((in / PANEL * a->taps + tap) * a->rank + row) * PANEL + in % PANEL] = values[i];
-            if (++tap == a->taps) tap = 0, in++;
+            if (++tap == a->taps) {
+                tap = 0;
+                in++;
+            }
         }
     }
 }
@@ -147,7 +150,10 @@ void product_up(const product *p, int64_t panel, float *up) {
             tensor_read(left, panel * PANEL * rank + first, count, DTYPE_F32, values);
             for (int64_t i = 0; i < count; i++) {
                 up[r * PANEL + out] = t->scale * values[i];
-                if (++r == rank) r = 0, out++;
+                if (++r == rank) {
+                    r = 0;
+                    out++;
+                }
             }
         }
         up += rank * PANEL;

@@ -70,7 +70,10 @@ INLINE void pack_panel_of(packing *p, int64_t panel, const size_t size) {
             char *line = to + ((in / PANEL * taps + tap) * PANEL + in % PANEL) * PANEL * size;
 #pragma GCC unroll 16
             for (int out = 0; out < PANEL; out++) memcpy(line + out * size, rows[out] + i * size, size);
-            if (++tap == taps) tap = 0, in++;
+            if (++tap == taps) {
+                tap = 0;
+                in++;
+            }
         }
     }
 }

@@ -10,7 +10,10 @@ static void replay(const char *path) {
     struct stat facts;
     FILE *file = fopen(path, "rb");
     uint8_t *data = file && fstat(fileno(file), &facts) == 0 ? malloc(facts.st_size) : NULL;
-    if (!data || fread(data, 1, facts.st_size, file) != (size_t)facts.st_size) perror(path), abort();
+    if (!data || fread(data, 1, facts.st_size, file) != (size_t)facts.st_size) {
+        perror(path);
+        abort();
+    }
     fclose(file);
     fprintf(stderr, "%s\n", path);
     LLVMFuzzerTestOneInput(data, facts.st_size);

@@ -63,7 +63,10 @@ static __attribute__((noinline)) UNCHECKED bool is_refused(void) {
     if (allocator.every_one || is_new(stack, depth)) {
         int verdict = -1;
         const pid_t child = fork();
-        if (child == 0) return errno = ENOMEM, allocator.was_refused = true;
+        if (child == 0) {
+            errno = ENOMEM;
+            return allocator.was_refused = true;
+        }
         waitpid(child, &verdict, 0);
         allocator.tried++;
         if (verdict && allocator.mishandled++ < MOST_REPORTS) backtrace_symbols_fd(stack, depth, STDERR_FILENO);

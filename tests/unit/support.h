@@ -34,7 +34,10 @@ static gesso_error err __attribute__((unused));
 
 static inline double relative_error(const float *actual, const float *expected, int64_t count) {
     double error = 0, norm = 0;
-    for (int64_t i = 0; i < count; i++) error += pow(actual[i] - expected[i], 2), norm += pow(expected[i], 2);
+    for (int64_t i = 0; i < count; i++) {
+        error += pow(actual[i] - expected[i], 2);
+        norm += pow(expected[i], 2);
+    }
     return error == 0 ? 0 : sqrt(error / norm);
 }
 

@@ -35,8 +35,10 @@ static void try_model(const char *changed) {
     gesso_open_options options = brief_opening();
     gesso_model *model;
     if (same_string(changed, "original.yaml")) options.config = path.chars;
-    if (same_string(changed, "calibration.json"))
-        options.calibration = path.chars, options.precision = GESSO_PRECISION_INT8;
+    if (same_string(changed, "calibration.json")) {
+        options.calibration = path.chars;
+        options.precision = GESSO_PRECISION_INT8;
+    }
     if (!ATTEMPT(!gesso_open(scratch_path("").chars, &options, &model, &err))) return;
     if (starts_with(changed, "lora/")) ATTEMPT(!gesso_set_loras(model, &(gesso_lora){lora.chars, 1, 1}, 1, &err));
     paint_briefly(model, "a (red) <new> one");

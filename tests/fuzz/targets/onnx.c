@@ -6,7 +6,10 @@
 void fuzz(bytes input) {
     static bool has_data;
     static const uint8_t DATA[256];
-    if (!has_data) write_scratch("weights.pb", (bytes){DATA, sizeof DATA}), has_data = true;
+    if (!has_data) {
+        write_scratch("weights.pb", (bytes){DATA, sizeof DATA});
+        has_data = true;
+    }
     if (file_kind_of(input) != FILE_ONNX) return;
     const gesso_open_options options = brief_opening();
     gesso_model *model;

@@ -24,7 +24,9 @@ static int start_server(void) {
                        .decoding = PTHREAD_MUTEX_INITIALIZER};
     static listener *running;
     sigset_t alarm; // libFuzzer's own, which would break off a call on a socket
-    sigemptyset(&alarm), sigaddset(&alarm, SIGALRM), pthread_sigmask(SIG_BLOCK, &alarm, NULL);
+    sigemptyset(&alarm);
+    sigaddset(&alarm, SIGALRM);
+    pthread_sigmask(SIG_BLOCK, &alarm, NULL);
     gesso_error error;
     options.models_dir = getenv("GESSO_FUZZ_MODELS");
     gesso_open_options_init(&options.opening);

@@ -101,7 +101,10 @@ INLINE vec weight_of(vec score, vec top) {
 static void weigh_scores(strip_state *strip, float *scores, int64_t count, vec shrink[VECS]) {
     vec top[VECS], total[VECS];
     UNROLL
-    for (int v = 0; v < VECS; v++) top[v] = strip->top[v], total[v] = vsplat(0);
+    for (int v = 0; v < VECS; v++) {
+        top[v] = strip->top[v];
+        total[v] = vsplat(0);
+    }
     for (int64_t key = 0; key < count; key++) {
         UNROLL
         for (int v = 0; v < VECS; v++) top[v] = vmax(top[v], vload(scores + key * STRIP + v * LANES));

@@ -55,11 +55,15 @@ INLINE row_range measure(const float *line, int64_t depth) {
     vec least = vsplat(0), most = least, sizes = least;
     for (int64_t i = 0; i < depth; i += LANES) {
         const vec x = vload(line + i);
-        least = vmin(x, least), most = vmax(x, most), sizes += vabs(x);
+        least = vmin(x, least);
+        most = vmax(x, most);
+        sizes += vabs(x);
     }
     UNROLL
-    for (int distance = LANES / 2; distance; distance /= 2)
-        least = vmin(least, vexchange(least, distance)), most = vmax(most, vexchange(most, distance));
+    for (int distance = LANES / 2; distance; distance /= 2) {
+        least = vmin(least, vexchange(least, distance));
+        most = vmax(most, vexchange(most, distance));
+    }
     return (row_range){least[0], most[0], vsum(sizes) / (float)depth};
 }
 
