@@ -16,7 +16,7 @@ from tests.fuzz import seeds
 from tools.seeded import ROOT
 
 WORDS_FROM = {
-    "safetensors": "src/formats/safetensors.c src/models/addons/lora*.c src/models/addons/embedding.c src/base/tensor.c",
+    "safetensors": "src/formats/safetensors.c src/models/addons/*.c src/base/tensor.c",
     "pickle": "src/formats/pytorch.c src/formats/torch_tensor.c src/formats/state_dict.c",
     "gguf": "src/formats/gguf.c",
     "engine": "src/models/engines/engine*.c src/models/parts.c src/base/tensor.c",

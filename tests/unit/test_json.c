@@ -22,7 +22,8 @@ static void changed_documents_read_as_they_do_in_jansson(void **state) {
     int taken = 0, refused = 0;
     for (int round = 0; round < 50000; round++) {
         char source[sizeof SAMPLE];
-        size_t length = strlen(strcpy(source, SAMPLE));
+        memcpy(source, SAMPLE, sizeof SAMPLE);
+        size_t length = sizeof SAMPLE - 1;
         for (int changes = round % 4; changes--;) {
             const size_t at = roll(&d, 0, (int)length - 1);
             if (roll(&d, 0, 2))
