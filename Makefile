@@ -73,10 +73,10 @@ test-isa:
 	printf '%s\n' neon neon_dot | xargs -n 1 -P $(JOBS) qemu-aarch64 $(BUILD)/neon/tests/kernels
 	$$(scripts/packages.sh python) -m pytest tests/emulated
 
-# Under AddressSanitizer and UBSan, and then ThreadSanitizer. ALL=1 adds the rest of the program's tests.
+# Under AddressSanitizer and UBSan, and then ThreadSanitizer.
 test-sanitizers:
 	@scripts/packages.sh install build test python
-	@scripts/test-sanitizers.sh $(BUILD) $(ALL)
+	@scripts/test-sanitizers.sh $(BUILD)
 
 fuzz: all
 	@scripts/packages.sh install build test fuzz

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from tests.cli.support import FAILURE, QUICK, run, skip_if_sanitized
+from tests.cli.support import FAILURE, QUICK, run
 from tools.limits import TINY
 from tools.program import BUILD, input_flags
 
@@ -36,8 +36,8 @@ def write_with(writer, **variables):
 
 @pytest.mark.parametrize("writer", WRITERS)
 def test_a_write_that_breaks_off(writer):
-    skip_if_sanitized("must be the first library to load")
     input_flags(Path(), {"latent_sample": np.ones((1, 4, 2, 2))})
+    write_with(writer)  # a first run writes to the cache too
     done, written = write_with(writer)
     assert done.returncode == 0 and written != OLD
     calls = range(1, int(done.stderr.split()[-1]) + 1)

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from tests.cli.pictures import saved
-from tests.cli.support import INPUTS, assert_agrees
+from tests.cli.support import INPUTS, assert_agrees, skip_if_sanitized
 from tools.pipeline_cases import photograph
 from tools.program import BUILD, gesso, walk_through
 from tools.seeded import ROOT
@@ -49,6 +49,7 @@ def test_the_libraries_export_only_the_headers_names():
 
 
 def test_the_walk_from_a_vae_to_a_c_program():
+    skip_if_sanitized("has to be linked into the program too")
     gesso("generate", "-m", "demo", "-p", "a red tree", "-W", 256, "-H", 256, "--save-latents", "a.npy", "-o", "a.png")
     scale = json.loads((ROOT / "models/demo/vae/config.json").read_text())["scaling_factor"]
     pixels = (

@@ -35,7 +35,8 @@ def installed(tmp_path_factory):
     [package], [wheel] = checkout.glob("build/*.deb"), checkout.glob("build/*.whl")
     shell("dpkg-deb", "--extract", shutil.copy(package, root / "gesso.deb"), root / "deb")
     pip_install(root / "wheel", wheel)
-    pip_install(root / "git", f"git+file://{checkout}", **building, CMAKE_ARGS=os.environ.get("CMAKE_FLAGS", ""))
+    without_cuda = f"{os.environ.get('CMAKE_FLAGS', '')} -DGESSO_CUDA=OFF"  # the wheel has it, and it is slow to build
+    pip_install(root / "git", f"git+file://{checkout}", **building, CMAKE_ARGS=without_cuda)
     shutil.rmtree(checkout)
     shutil.rmtree(root / "tmp")
     return root
