@@ -102,6 +102,19 @@ def onnx_weights(count: int) -> Command:
     return onnx(sums + stored, b"%x" % count)
 
 
+def onnx_list(count: int) -> Command:
+    """One node joins them all."""
+    stored = b"".join(
+        field(5, b"\x08\x01\x10\x07" + field(8, b"c%x" % i) + field(9, struct.pack("<q", i % 2))) for i in range(count)
+    )
+    rest = b"".join(field(1, b"c%x" % i) for i in range(1, count)) + field(
+        5, field(1, b"axis") + b"\x18\x00\xa0\x01\x02"
+    )
+    return onnx(
+        onnx_node(b"Concat", b"c0", b"list", rest) + onnx_node(b"Gather", b"0", b"y", field(1, b"list")) + stored
+    )
+
+
 def onnx_branches(depth: int) -> Command:
     nodes = b""
     for _ in range(depth):
@@ -144,6 +157,7 @@ GROWING: dict[str, tuple[Callable[[int], Command], int]] = {
     "nodes": (onnx_chain, 10_000),
     "results that are alive together": (onnx_fan, 10_000),
     "weights in a graph": (onnx_weights, 10_000),
+    "constants in one list": (onnx_list, 10_000),
     "letters in one word": (lambda n: [*PAINT, "-m", "demo", "-p", "house" * (n // 5)], 6_000),
     "words in a prompt": (lambda n: [*PAINT, "-m", "demo", "-p", "(red), " * n], 900),
     "pictures in a run": (lambda n: [*PAINT, "-b", n, "-o", f"{n}/"], 300),

@@ -5,11 +5,17 @@ static int axis_attribute(const importing *c, tensor x) {
     return axis_within(c, int_attribute(c->node, "axis", 0), rank_of(x));
 }
 
+// By halves, since joining them in turn would copy the first once for each of the others.
+// NOLINTNEXTLINE(misc-no-recursion): to the logarithm of the count
+static tensor join_inputs(importing *c, int first, int count, int axis) {
+    if (count <= 1) return input_at(c, first);
+    const int half = count - count / 2;
+    const tensor head = join_inputs(c, first, half, axis);
+    return concat(head, join_inputs(c, first + half, count - half, axis), axis);
+}
+
 tensor import_concat(importing *c) {
-    tensor joined = input_at(c, 0);
-    const int axis = axis_attribute(c, joined);
-    for (int i = 1; i < c->node->in_count; i++) joined = concat(joined, input_at(c, i), axis);
-    return joined;
+    return join_inputs(c, 0, c->node->in_count, axis_attribute(c, input_at(c, 0)));
 }
 
 tensor import_split(importing *c) {

@@ -230,6 +230,14 @@ def test_a_long_chain_of_scalings_does_not_stall_the_compiler():
     assert run("inspect", model, **limited(resource.RLIMIT_CPU, 20)).returncode == 0
 
 
+def test_a_long_list_is_joined_in_order_and_in_little_memory():
+    parts = {f"c{i}": np.float32([i]) for i in range(50_001)}
+    nodes = [node("Concat", " ".join(parts), "list", axis=0), node("Add", "x list")]
+    model = save(graph(nodes, {"x": [1]}, parts))
+    assert np.array_equal(evaluate(model, x=np.float32([1]))["y"], np.arange(len(parts)) + 1)
+    assert run("inspect", "--layers", model, **limited(resource.RLIMIT_AS, 1 << 30)).returncode == 0
+
+
 def test_two_outputs_never_share_a_file():
     made = graph([node("Neg", "x", "a/b"), node("Abs", "x", "a_b")], {"x": X}, outputs="a/b a_b")
     assert "would both be" in refused_run(save(made), status=1, x=X)
