@@ -57,6 +57,10 @@ def png(width: int, height: int) -> Command:
     return [*PAINT, "-i", write("a.png", b"\x89PNG\r\n\x1a\n" + body)]
 
 
+def jpeg(comments: int) -> Command:
+    return [*PAINT, "-i", write("a.jpg", b"\xff\xd8" + b"\xff\xfe\0\3a" * comments)]
+
+
 def npy(rank: int) -> Command:
     header = b"{'descr': '<f4', 'fortran_order': False, 'shape': (" + b"1, " * rank + b")}\n"
     return ["inspect", write("a.npy", b"\x93NUMPY\1\0" + struct.pack("<H", len(header)) + header + bytes(4))]
@@ -126,6 +130,7 @@ def onnx_branches(depth: int) -> Command:
 PAST_THE_LIMITS: dict[str, tuple[Callable[[], Command], str]] = {
     "a picture's side": (lambda: [*PAINT, "-W", 8200], "8192"),
     "pixels that go in": (lambda: png(16_001, 8_000), "128 million"),
+    "metadata in a JPEG": (lambda: jpeg(10_001), "10000 segments"),
     "a prompt": (lambda: [*PAINT, "-p", "x" * 65_537], "64 KiB"),
     "steps": (lambda: [*PAINT, "--steps", 1001], "1000"),
     "pictures in a run": (lambda: [*PAINT, "-b", 10_001], "10000"),

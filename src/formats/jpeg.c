@@ -12,7 +12,10 @@
 
 #include <jerror.h>
 
-enum { EXIF_MARKER = JPEG_APP0 + 1, PROFILE_MARKER = JPEG_APP0 + 2, SEGMENT_BYTES = 65533, MAX_SCANS = 500 };
+enum { EXIF_MARKER = JPEG_APP0 + 1, PROFILE_MARKER = JPEG_APP0 + 2, SEGMENT_BYTES = 65533 };
+
+// Each scan goes over the whole picture, and each segment that libjpeg saves goes over those before it.
+enum { MAX_SCANS = 500, MAX_SEGMENTS = 10000 };
 
 // Parameters that are too long for the one segment that EXIF may take are spread over comments that begin so.
 #define SPILLED "parameters:"
@@ -21,6 +24,7 @@ typedef struct {
     struct jpeg_error_mgr manager;
     jmp_buf escape;
     gesso_error *err;
+    int segments;
 } trap;
 
 static void on_error(j_common_ptr jpeg) {
@@ -39,9 +43,17 @@ static void on_error(j_common_ptr jpeg) {
     longjmp(t->escape, 1);
 }
 
+static void refuse_past(trap *t, int count, int limit, const char *things) {
+    if (count <= limit) return;
+    error_set(t->err, GESSO_BAD_FILE, "the JPEG is damaged: it has over %d %s", limit, things);
+    longjmp(t->escape, 1);
+}
+
 // Cameras and editors leave slips that lose nothing. Any other warning means that libjpeg is making pixels up.
 static void on_message(j_common_ptr jpeg, int level) {
+    trap *t = (trap *)jpeg->err;
     const int code = jpeg->err->msg_code;
+    if (code == JTRC_MISC_MARKER) refuse_past(t, ++t->segments, MAX_SEGMENTS, "segments of metadata");
     if (level < 0 && code != JWRN_EXTRANEOUS_DATA && code != JWRN_JFIF_MAJOR && code != JWRN_ADOBE_XFORM &&
         code != JWRN_NOT_SEQUENTIAL && code != JWRN_BOGUS_ICC)
         on_error(jpeg);
@@ -52,6 +64,7 @@ static struct jpeg_error_mgr *set_trap(trap *t, gesso_error *err) {
     t->manager.error_exit = on_error;
     t->manager.emit_message = on_message;
     t->err = err;
+    t->segments = 0;
     return &t->manager;
 }
 
@@ -69,12 +82,8 @@ typedef struct {
     unsigned profile_size;
 } reader;
 
-// Each scan of a progressive file goes over the whole picture, however few bytes it has.
 static void count_scans(j_common_ptr jpeg) {
-    trap *t = (trap *)jpeg->err;
-    if (((j_decompress_ptr)jpeg)->input_scan_number <= MAX_SCANS) return;
-    error_set(t->err, GESSO_BAD_FILE, "the JPEG is damaged: it has over %d scans", MAX_SCANS);
-    longjmp(t->escape, 1);
+    refuse_past((trap *)jpeg->err, ((j_decompress_ptr)jpeg)->input_scan_number, MAX_SCANS, "scans");
 }
 
 static void gather_facts(const struct jpeg_decompress_struct *jpeg, picture_facts *facts) {

@@ -16,17 +16,42 @@ static void on_warning(png_structp png, png_const_charp message) {}
 
 // Reading.
 
+enum { FIELD_BYTES = 4, MAX_NOTES = 4 }; // a chunk's fields are its length, its type and, after the content, a checksum
+
 typedef struct {
     png_structp png;
     png_infop info;
     bytes rest;
+    int notes; // under our keyword, so far
 } reader;
 
-static void on_read(png_structp png, png_bytep data, size_t size) {
-    bytes *rest = png_get_io_ptr(png);
+static bytes take(png_structp png, bytes *rest, size_t size) {
     if (size > rest->size) png_error(png, "the file is cut off");
-    memcpy(data, rest->data, size);
     *rest = (bytes){rest->data + size, rest->size - size};
+    return (bytes){rest->data - size, size};
+}
+
+static bool is_note(bytes type) {
+    return bytes_start_with(type, "tEXt") || bytes_start_with(type, "zTXt") || bytes_start_with(type, "iTXt");
+}
+
+// libpng would allocate whatever a chunk claims to hold, and unpack and keep every note, each to megabytes.
+static void find_wanted_chunk(reader *r) {
+    for (bytes after = r->rest;; r->rest = after) {
+        const bytes length = take(r->png, &after, FIELD_BYTES);
+        const bytes type = take(r->png, &after, FIELD_BYTES);
+        const bytes content = take(r->png, &after, png_get_uint_32(length.data));
+        if (!is_note(type)) return;
+        const bool ours = content.size >= sizeof KEYWORD && memcmp(content.data, KEYWORD, sizeof KEYWORD) == 0;
+        if (ours && ++r->notes <= MAX_NOTES) return;
+        take(r->png, &after, FIELD_BYTES);
+    }
+}
+
+static void on_read(png_structp png, png_bytep data, size_t size) {
+    reader *r = png_get_io_ptr(png);
+    if (png_get_io_state(png) & PNG_IO_CHUNK_HDR) find_wanted_chunk(r);
+    memcpy(data, take(png, &r->rest, size).data, size);
 }
 
 static void on_read_error(png_structp png, png_const_charp message) {
@@ -35,11 +60,11 @@ static void on_read_error(png_structp png, png_const_charp message) {
 }
 
 static bool reader_begin(reader *r, bytes file, gesso_error *err) {
+    *r = (reader){.rest = file};
     r->png = png_create_read_struct(PNG_LIBPNG_VER_STRING, err, on_read_error, on_warning);
     r->info = png_create_info_struct(r->png);
-    r->rest = file;
     if (!r->info) return FAIL_MEMORY(err);
-    png_set_read_fn(r->png, &r->rest, on_read);
+    png_set_read_fn(r->png, r, on_read);
     png_set_user_limits(r->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); // ours is on their product
     if (file.size > png_get_chunk_malloc_max(r->png)) png_set_chunk_malloc_max(r->png, file.size);
     return true;
@@ -57,7 +82,7 @@ static void gather_facts(const reader *r, picture_facts *facts) {
     facts->height = (int)png_get_image_height(r->png, r->info);
     png_text *notes;
     for (int i = 0, count = png_get_text(r->png, r->info, &notes, NULL); i < count && !facts->parameters.length; i++)
-        if (same_string(notes[i].key, KEYWORD)) append_note(&facts->parameters, &notes[i]);
+        append_note(&facts->parameters, &notes[i]);
     png_uint_32 size;
     png_bytep exif;
     if (png_get_eXIf_1(r->png, r->info, &size, &exif)) facts->orientation = exif_orientation((bytes){exif, size});

@@ -45,11 +45,12 @@ def box_mask(width, height, left, top, right, bottom):
     return mask
 
 
+def png_chunk(name, content):
+    return struct.pack(">I", len(content)) + name + content + struct.pack(">I", zlib.crc32(name + content))
+
+
 def write_png(path, samples, colour_type, depth, interlaced=False, **chunks):
     """Pillow writes only some of PNG's forms. `samples` is [height, width, channels]."""
-
-    def chunk(name, content):
-        return struct.pack(">I", len(content)) + name + content + struct.pack(">I", zlib.crc32(name + content))
 
     def row(values):
         bits = values.reshape(-1, 1) >> np.arange(depth - 1, -1, -1) & 1
@@ -59,7 +60,8 @@ def write_png(path, samples, colour_type, depth, interlaced=False, **chunks):
     rows = b"".join(row(values) for part in passes for values in part if values.size)
     header = struct.pack(">IIBBBBB", *samples.shape[1::-1], depth, colour_type, 0, 0, interlaced)
     parts = {"IHDR": header, **chunks, "IDAT": zlib.compress(rows), "IEND": b""}
-    Path(path).write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(chunk(name.encode(), part) for name, part in parts.items()))
+    body = b"".join(png_chunk(name.encode(), part) for name, part in parts.items())
+    Path(path).write_bytes(b"\x89PNG\r\n\x1a\n" + body)
     return path
 
 

@@ -1,22 +1,26 @@
 """Pictures in and out, against Pillow and against the formats' own arithmetic."""
 
 import io
+import resource
 import struct
 import subprocess
+import sys
+import zlib
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image, ImageCms, ImageOps
 
-from tests.cli.pictures import BRIEF, box_mask, difference, loaded, painted, pixels_of, saved, write_png
-from tests.cli.support import QUICK, USAGE, command, refusal
+from tests.cli.pictures import BRIEF, box_mask, difference, loaded, painted, pixels_of, png_chunk, saved, write_png
+from tests.cli.support import QUICK, USAGE, command, limited, refusal, run
 from tools.pipeline_cases import photograph
 from tools.program import final_latents, gesso
 from tools.seeded import relative_error
 
 PHOTO = photograph(37, 29)
 GREY, COLOUR, PALETTE, GREY_ALPHA, COLOUR_ALPHA = 0, 2, 3, 4, 6
+AFTER_HEADER = 33  # of a PNG
 PNG_FORMS = [(GREY, depth) for depth in (1, 2, 4, 8, 16)] + [(PALETTE, depth) for depth in (1, 2, 4, 8)]
 PNG_FORMS += [(kind, depth) for kind in (COLOUR, GREY_ALPHA, COLOUR_ALPHA) for depth in (8, 16)]
 
@@ -139,6 +143,27 @@ def test_a_damaged_picture_is_refused_before_the_model_is_opened(name):
         Path(name).write_bytes(whole[: len(whole) * 4 // 5])
         said = refusal("generate", "-m", "absent", *BRIEF, *flags)
         assert name in said and "cut off" in said
+
+
+@pytest.mark.parametrize("kind", [b"tEXt", b"sPLT"])
+def test_a_png_chunk_is_not_given_the_gigabytes_that_it_claims(kind):
+    whole = Path(saved("a.png", PHOTO)).read_bytes()
+    Path("a.png").write_bytes(whole[:AFTER_HEADER] + struct.pack(">I", 0x7000_0000) + kind + whole[AFTER_HEADER:])
+    assert "cut off" in refusal("inspect", "a.png")
+    # A child of this process would count this one's peak too.
+    measure = "import os, sys; print(os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0)[2].ru_maxrss)"
+    assert int(subprocess.check_output([sys.executable, "-c", measure, *command("inspect", "a.png")])) < 500_000  # kB
+
+
+@pytest.mark.parametrize("keyword", [b"workflow", b"parameters"])
+def test_png_notes_that_unpack_to_gigabytes_are_passed_over(keyword):
+    whole = Path(saved("a.png", PHOTO)).read_bytes()
+    vast = png_chunk(b"zTXt", keyword + b"\0\0" + zlib.compress(bytes(7_000_000))) * 2000
+    ours = png_chunk(b"tEXt", b"parameters\0a fox")
+    notes = ours + vast if keyword == b"parameters" else vast + ours
+    Path("a.png").write_bytes(whole[:AFTER_HEADER] + notes + whole[AFTER_HEADER:])
+    assert "a fox" in run("inspect", "a.png", **limited(resource.RLIMIT_CPU, 5)).stdout
+    assert np.array_equal(loaded("a.png"), PHOTO)
 
 
 def test_what_is_no_picture_for_gesso_is_named():
