@@ -73,7 +73,7 @@ test-isa:
 	printf '%s\n' neon neon_dot | xargs -n 1 -P $(JOBS) qemu-aarch64 $(BUILD)/neon/tests/kernels
 	$$(scripts/packages.sh python) -m pytest tests/emulated
 
-# Under AddressSanitizer and UBSan, and then ThreadSanitizer.
+# Under AddressSanitizer and UBSan, and then ThreadSanitizer. ALL=1 leaves no test of the program out.
 test-sanitizers:
 	@scripts/packages.sh install build test python
 	@scripts/test-sanitizers.sh $(BUILD)

@@ -18,7 +18,11 @@ build() {
 
 build "$1/address" address,undefined all fuzz_targets
 ctest --test-dir "$GESSO_BUILD" --output-on-failure -j "$jobs"
-"$python" -m pytest -n "$jobs" --dist loadfile tests/fuzz tests/cli
+brief="--brief --ignore tests/cli/test_demo_model.py"
+brief="$brief --deselect tests/cli/test_onnx_operators.py::test_onnxs_own_node_tests"
+[ -z "${ALL:-}" ] || brief=
+# shellcheck disable=SC2086
+"$python" -m pytest -n "$jobs" --dist loadfile $brief tests/fuzz tests/cli
 
 # ThreadSanitizer cannot start where addresses are randomised over more bits than it knows of.
 build "$1/thread" thread gesso kernels test_api test_runtime

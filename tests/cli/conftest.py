@@ -11,10 +11,30 @@ from tests.cli.pictures import CONTROL_RECIPES
 from tests.cli.support import REFERENCE, TOY, build_options
 from tools import pipeline_cases, program, seeded
 
+ABOUT_BAD_INPUT = {"test_bad_input", "test_containers", "test_picture_files", "test_replay"}
+
 
 def left_out():
     """The options that the build has turned off."""
     return [name for name, value in build_options().items() if value.upper() in ("OFF", "NO", "FALSE", "0")]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--brief", action="store_true", help="of tests about results, run only the first case")
+
+
+def pytest_collection_modifyitems(config, items):
+    """The sanitizers are slow, and have most to find where the input is bad."""
+    if not config.getoption("--brief"):
+        return
+    kept, dropped, seen = [], [], set()
+    for item in items:
+        test = item.path, item.originalname
+        repeats = test in seen and item.path.stem not in ABOUT_BAD_INPUT
+        (dropped if repeats else kept).append(item)
+        seen.add(test)
+    config.hook.pytest_deselected(items=dropped)
+    items[:] = kept
 
 
 def pytest_runtest_setup(item):
