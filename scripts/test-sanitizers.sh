@@ -18,8 +18,7 @@ build() {
 
 build "$1/address" address,undefined all fuzz_targets
 ctest --test-dir "$GESSO_BUILD" --output-on-failure -j "$jobs"
-brief="--brief --ignore tests/cli/test_demo_model.py"
-brief="$brief --deselect tests/cli/test_onnx_operators.py::test_onnxs_own_node_tests"
+brief=--brief
 [ -z "${ALL:-}" ] || brief=
 # shellcheck disable=SC2086
 "$python" -m pytest -n "$jobs" --dist loadfile $brief tests/fuzz tests/cli

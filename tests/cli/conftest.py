@@ -12,6 +12,7 @@ from tests.cli.support import REFERENCE, TOY, build_options
 from tools import pipeline_cases, program, seeded
 
 ABOUT_BAD_INPUT = {"test_bad_input", "test_containers", "test_picture_files", "test_replay"}
+SLOWEST = ("tests/cli/test_demo_model.py", "tests/cli/test_onnx_operators.py::test_onnxs_own_node_tests")
 
 
 def left_out():
@@ -20,7 +21,7 @@ def left_out():
 
 
 def pytest_addoption(parser):
-    parser.addoption("--brief", action="store_true", help="of tests about results, run only the first case")
+    parser.addoption("--brief", action="store_true", help="leave out the slowest tests, and later cases of most")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -31,7 +32,7 @@ def pytest_collection_modifyitems(config, items):
     for item in items:
         test = item.path, item.originalname
         repeats = test in seen and item.path.stem not in ABOUT_BAD_INPUT
-        (dropped if repeats else kept).append(item)
+        (dropped if repeats or item.nodeid.startswith(SLOWEST) else kept).append(item)
         seen.add(test)
     config.hook.pytest_deselected(items=dropped)
     items[:] = kept
